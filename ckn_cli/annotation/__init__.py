@@ -1,0 +1,1 @@
+"""From scores to probabilities, decisions and boxes."""

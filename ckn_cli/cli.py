@@ -1,0 +1,78 @@
+"""The `ckn` command: finds each subcommand when it is called, and turns faults into messages."""
+
+import errno
+import logging
+from importlib import import_module
+from typing import Any
+
+import click
+
+from ckn_cli import __version__
+from ckn_cli.errors import CknError
+
+# The summaries stand here so that `ckn --help` imports no subcommand.
+COMMANDS = {
+    "extract": "Describe each cell of each photo.",
+    "build-context": "Write the neighbourhoods of a grid's cells.",
+    "train": "Learn the context and one classifier per label.",
+    "annotate": "Put keywords on photos.",
+    "evaluate": "Score predictions against the true labels.",
+    "compare": "Say whether two systems differ by more than chance.",
+    "enrich": "Add the labels that a photo's keywords imply.",
+    "merge": "Join the shards of an extraction.",
+    "run": "Run a grid of experiments.",
+    "data": "Fetch or check a public data set.",
+    "plot": "Draw a context, a label's evidence or learning curves.",
+    "report": "Write results as one HTML page.",
+    "info": "Say what a file is and how it was made.",
+    "demo": "Run all five stages on generated scenes.",
+}
+
+
+class Notes(logging.Handler):
+    """Prints the library's notes on standard error, above any progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        with tqdm.external_write_mode(file=click.get_text_stream("stderr")):
+            click.echo(record.getMessage(), err=True)
+
+
+class Toolkit(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return import_module(f"ckn_cli.commands.{cmd_name.replace('-', '_')}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CknError as error:
+            raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(f"out of memory. Give a smaller --memory or --jobs. {error}") from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:  # Click ends quietly when the reader of a pipe has left
+                raise
+            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(cause) from error
+
+
+@click.group(cls=Toolkit, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="ckn")
+@click.option("-q", "--quiet", is_flag=True, help="Print results and warnings only.")
+@click.pass_context
+def main(ctx: click.Context, quiet: bool) -> None:
+    """Learn to put keywords on photos, with deep context-aware kernel networks."""
+    log, notes = logging.getLogger("ckn_cli"), Notes()
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    log.addHandler(notes)
+    ctx.call_on_close(lambda: log.removeHandler(notes))

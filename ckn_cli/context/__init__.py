@@ -1,0 +1,1 @@
+"""The cells' neighbourhoods, and the network that they define."""

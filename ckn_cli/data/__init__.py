@@ -1,0 +1,1 @@
+"""Files that users bring and that the stages write."""

@@ -1,0 +1,1 @@
+"""Similarities between cells and between photos."""

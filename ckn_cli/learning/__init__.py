@@ -1,0 +1,1 @@
+"""SVMs, and the alternation that learns the context."""
