@@ -1,0 +1,108 @@
+"""`ckn extract`: from photos to a features file."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from ckn_cli.commands.options import (
+    EXISTING,
+    EXISTING_FILE,
+    GRID,
+    Parsed,
+    budgeted,
+    output_option,
+    root_option,
+    seed_option,
+    skip_bad_option,
+)
+from ckn_cli.data.files import check_output
+from ckn_cli.data.grid import Grid
+from ckn_cli.errors import CknError
+from ckn_cli.features.options import (
+    CELL_MODES,
+    DEFAULT_FEATURES,
+    DEFAULT_GRID,
+    ExtractorOptions,
+    Shard,
+    parse_features,
+)
+
+log = logging.getLogger(__name__)
+
+
+@click.command("extract")
+@click.argument("photos", nargs=-1, required=True, type=EXISTING)
+@output_option("The features file to write, .npz.")
+@click.option("--grid", type=GRID, help=f"The cells of each photo.  [default: {DEFAULT_GRID}, or that of --like]")
+@click.option(
+    "--features",
+    type=Parsed("NAME", parse_features),
+    help=f"bow, bow-color, vgg16, dinov2-small, dinov2-base or timm:NAME.  [default: {DEFAULT_FEATURES}]",
+)
+@click.option("--like", type=EXISTING_FILE, help="Use the extractor and codebook of this features or model file.")
+@click.option(
+    "--photo-features/--no-photo-features",
+    default=None,
+    help="Also describe the photo as a whole.  [default: if the extractor can]",
+)
+@click.option(
+    "--cells",
+    type=click.Choice(CELL_MODES),
+    help="Deep features: one pass per photo, or one per cell as in the paper.  [default: pooled]",
+)
+@click.option("--input-size", type=int, help="Deep features: pixels a side that the network sees.  [default: 224]")
+@click.option("--weights", type=EXISTING_FILE, help="Deep features: a local file in place of the download.")
+@click.option("--device", default="cpu", show_default=True, help="Deep features: where to run, such as cuda.")
+@click.option("--shard", type=Parsed("I/N", Shard.parse), help="Do the Ith of N shares; `ckn merge` joins them.")
+@root_option
+@skip_bad_option
+@seed_option
+@budgeted
+def command(
+    photos: tuple[Path, ...],
+    output: Path,
+    grid: Grid | None,
+    like: Path | None,
+    weights: Path | None,
+    device: str,
+    shard: Shard | None,
+    root: Path | None,
+    skip_bad: bool,
+    seed: int,
+    **choices: Any,
+) -> None:
+    """Describe each cell of each photo.
+
+    PHOTOS are folders, label tables or single files. Extract the training photos first, and all others --like
+    them. If a run stops, the same command resumes it.
+    """
+    from ckn_cli.data.photo_lists import list_photos
+    from ckn_cli.features.extraction import create_spec, extract, read_spec
+    from ckn_cli.features.shards import mark_shard
+
+    ids, paths = list_photos(photos, root)
+    check_output(output, [*photos, like, weights, *paths])
+    given = {name: value for name, value in choices.items() if value is not None}
+    parts = output.with_name(f"{output.name}.partial")
+    try:
+        if like:
+            seed_given = click.get_current_context().get_parameter_source("seed") != ParameterSource.DEFAULT
+            spec, usual_grid = read_spec(like, **given, **({"seed": seed} if seed_given else {}))
+        else:
+            options, usual_grid = ExtractorOptions(**given, weights=weights), DEFAULT_GRID
+            spec = create_spec(options, paths, seed, skip_bad=skip_bad, parts=parts)
+        span = shard.span(len(ids)) if shard else slice(None)
+        (features,) = extract(
+            ids[span], paths[span], spec, [grid or usual_grid],
+            skip_bad=skip_bad, device=device, weights=weights, parts=parts,
+        )  # fmt: skip
+        (mark_shard(features, shard, ids) if shard else features).save(output)
+    except (CknError, KeyboardInterrupt):
+        if parts.exists():
+            log.warning("The finished work is kept in %s, and the same command resumes it", parts)
+        raise
+    parts.unlink()
+    log.info("Wrote %s: %d photos, grid %s, %s", output, len(features.ids), features.grid, spec)

@@ -1,0 +1,29 @@
+"""`ckn merge`: from shards to one features file."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from ckn_cli.commands.options import EXISTING_FILE, output_option
+from ckn_cli.data.files import check_output
+
+log = logging.getLogger(__name__)
+
+
+@click.command("merge")
+@click.argument("files", nargs=-1, required=True, type=EXISTING_FILE)
+@output_option("The features file to write, .npz.")
+def command(files: tuple[Path, ...], output: Path) -> None:
+    """Join the shards of an extraction.
+
+    FILES are all the outputs of `ckn extract --shard`, in any order, or any features files of different photos
+    that share an extractor and a grid.
+    """
+    from ckn_cli.data.feature_sets import FeatureSet
+    from ckn_cli.features.shards import merge
+
+    check_output(output, files)
+    merged = merge([FeatureSet.load(file) for file in files])
+    merged.save(output)
+    log.info("Wrote %s: %d photos from %d files", output, len(merged.ids), len(files))

@@ -1,0 +1,82 @@
+"""Finished work, kept on disk so that memory stays flat and an interrupted extraction resumes."""
+
+import hashlib
+import io
+import sqlite3
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from numpy.lib import format as npy
+
+from ckn_cli.data.artifacts import BlockArray
+from ckn_cli.errors import CknError
+from ckn_cli.resources import spans
+
+
+def work_key(recipe: object, paths: Sequence[Path]) -> str:
+    """A key that changes with the recipe and with any of the files."""
+    return hashlib.sha256(ascii((recipe, [_stamp(path) for path in paths])).encode()).hexdigest()
+
+
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except (OSError, ValueError):  # the photo reader names the fault
+        return str(path)
+    # The change time also moves when a copy keeps the size and the modification time.
+    return str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Store:
+    """Named arrays under keys, in SQLite. Without a path, the system removes the file however the process ends."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.path = path
+        with self._reporting():
+            self._database = sqlite3.connect(path or "", check_same_thread=False)
+            weakref.finalize(self, self._database.close)
+            self._database.execute("PRAGMA page_size = 16384")
+            self._database.execute("CREATE TABLE IF NOT EXISTS arrays (key, name, npy, PRIMARY KEY (key, name))")
+
+    def put(self, entries: Mapping[str, Mapping[str, np.ndarray]]) -> None:
+        """Keep all of the entries or none."""
+        rows = [(key, name, _encode(array)) for key, arrays in entries.items() for name, array in arrays.items()]
+        with self._reporting(), self._database:
+            self._database.executemany("INSERT OR REPLACE INTO arrays VALUES (?, ?, ?)", rows)
+
+    def names(self, key: str) -> list[str]:
+        with self._reporting():
+            return [name for (name,) in self._database.execute("SELECT name FROM arrays WHERE key = ?", (key,))]
+
+    def get(self, key: str, name: str) -> np.ndarray:
+        with self._reporting():
+            (data,) = self._database.execute(
+                "SELECT npy FROM arrays WHERE key = ? AND name = ?", (key, name)
+            ).fetchone()
+        return npy.read_array(io.BytesIO(data), allow_pickle=False)
+
+    def stacked(self, keys: Sequence[str], name: str) -> BlockArray:
+        """One row per key, read when it is needed."""
+
+        def source(size: int) -> Iterator[np.ndarray]:
+            for span in spans(len(keys), size):
+                yield np.stack([self.get(key, name) for key in keys[span]])
+
+        first = self.get(keys[0], name)
+        return BlockArray((len(keys), *first.shape), first.dtype, source)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise CknError(f"cannot keep finished work in {self.path or 'a temporary file'}: {error}") from error
+
+
+def _encode(array: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    npy.write_array(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
