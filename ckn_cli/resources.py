@@ -113,10 +113,13 @@ def spans(n_rows: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map over all cores. Each call runs with one core and its share of memory, so threads never multiply."""
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item], memory_each: int = 1) -> list[Result]:
+    """Map over all cores, or as many as have `memory_each` bytes to work in.
+
+    Each call runs with one core and its share of memory, so threads never multiply.
+    """
     items, whole = list(items), budget()
-    workers = min(whole.jobs, len(items))
+    workers = min(whole.jobs, len(items), whole.memory // 2 // max(memory_each, 1))
     if workers <= 1:
         return [function(item) for item in items]
     with limited(1, whole.memory // workers):
