@@ -49,8 +49,10 @@ def test_the_collapsed_kernel_is_equations_2_and_3(grid, layers, seed):
     X, gamma = rng.normal(size=(3, grid[0] * grid[1], 4)), network.neighbourhoods.gamma
     for group, M in enumerate(network.matrix()):
         K = np.einsum("ij,pif,qjf->pq", M, X, X)
-        assert K == pytest.approx(literal.photo_gram(X, dense(network, group), gamma))
-        assert K[0, 1] == pytest.approx(literal.cell_kernel_recursion(X[0] @ X[1].T, dense(network, group), gamma).sum())
+        assert pytest.approx(literal.photo_gram(X, dense(network, group), gamma)) == K
+        assert K[0, 1] == pytest.approx(
+            literal.cell_kernel_recursion(X[0] @ X[1].T, dense(network, group), gamma).sum()
+        )
 
 
 def test_layout_and_attention_pool_the_literal_maps():

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -9,7 +10,7 @@ import click
 
 from ckn_cli.data.grid import Grid
 from ckn_cli.errors import CknError
-from ckn_cli.resources import limited, parse_size
+from ckn_cli.resources import available_jobs, limited, parse_size
 
 EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -52,6 +53,9 @@ def budgeted(function: Callable[..., None]) -> Callable[..., None]:
     @click.option("--memory", type=SIZE, help="Memory budget, such as 8G.  [default: 3/4 of what is allowed]")
     @wraps(function)
     def run(*args: Any, jobs: int | None, memory: int | None, **options: Any) -> None:
+        # Libraries that the command has yet to import read their limits from the environment.
+        threads = str(min(jobs or available_jobs(), available_jobs()))
+        os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads))
         with limited(jobs, memory):
             function(*args, **options)
 

@@ -64,7 +64,9 @@ class Network:
             places = (offsets + cell[chosen]).ravel(), (offsets + neighbour[chosen]).ravel()
             return sparse.csr_array((values[:, chosen].ravel(), places), shape=(n_groups * n_cells,) * 2)
 
-        return [[matrix(layer, direction == c) for c in range(len(DIRECTIONS))] for layer in self.weights.swapaxes(0, 1)]
+        return [
+            [matrix(layer, direction == c) for c in range(len(DIRECTIONS))] for layer in self.weights.swapaxes(0, 1)
+        ]
 
     @cached_property
     def _terms(self) -> list[np.ndarray]:

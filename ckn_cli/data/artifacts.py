@@ -4,7 +4,7 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +45,25 @@ class BlockArray:
             array[start : start + len(block)] = block
             start += len(block)
         return array
+
+    def select(self, rows: np.ndarray) -> "BlockArray":
+        """The array of these rows, which must be in rising order."""
+
+        def source(size: int) -> Iterator[np.ndarray]:
+            start = 0
+            for block in self.blocks(size):
+                first, last = np.searchsorted(rows, (start, start + len(block)))
+                if first < last:
+                    yield block[rows[first:last] - start]
+                start += len(block)
+
+        return self if len(rows) == self.shape[0] else BlockArray((len(rows), *self.shape[1:]), self.dtype, source)
+
+    @classmethod
+    def concatenate(cls, arrays: Sequence["BlockArray"]) -> "BlockArray":
+        shape = (sum(array.shape[0] for array in arrays), *arrays[0].shape[1:])
+        dtype = np.result_type(*(array.dtype for array in arrays))
+        return cls(shape, dtype, lambda size: (block for array in arrays for block in array.blocks(size)))
 
 
 def write_artifact(

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -81,23 +81,47 @@ class FeatureSet:
             twice = [name for name, count in Counter(self.ids).items() if count > 1]
             raise CknError(f"{self.name}: these ids occur more than once: {name_some(twice)}")
 
+    @property
+    def widths(self) -> tuple[int, int]:
+        """The numbers per cell, and per whole photo."""
+        return self.features.shape[2], self.photo_features.shape[1] if self.photo_features else 0
+
+    def finite(self, array: BlockArray) -> BlockArray:
+        """One of this set's arrays, refusing NaN and infinity as its blocks are read."""
+
+        def source(size: int) -> Iterator[np.ndarray]:
+            start = 0
+            for block in array.blocks(size):
+                if not np.isfinite(block).all():
+                    bad = start + np.flatnonzero(~np.isfinite(block).reshape(len(block), -1).all(axis=1))
+                    names = name_some([self.ids[row] for row in bad])
+                    raise CknError(f"{self.name}: NaN or infinity in the features of {names}")
+                yield block
+                start += len(block)
+
+        return BlockArray(array.shape, array.dtype, source) if array.dtype.kind == "f" else array
+
     def blocks(self, size: int) -> Iterator[tuple[slice, np.ndarray, np.ndarray | None]]:
         """Yield each block's rows, cells and photo features, all finite."""
-        wholes = self.photo_features.blocks(size) if self.photo_features else None
+        wholes = self.finite(self.photo_features).blocks(size) if self.photo_features else None
         start = 0
-        for cells in self.features.blocks(size):
-            rows, whole = slice(start, start + len(cells)), next(wholes) if wholes else None
-            for block in (cells, whole):
-                if block is not None:
-                    self._check_finite(self.ids[rows], block)
-            yield rows, cells, whole
-            start = rows.stop
+        for cells in self.finite(self.features).blocks(size):
+            yield slice(start, start + len(cells)), cells, next(wholes) if wholes else None
+            start += len(cells)
 
-    def _check_finite(self, ids: Sequence[str], block: np.ndarray) -> None:
-        if block.dtype.kind == "f":
-            bad = np.flatnonzero(~np.isfinite(block).reshape(len(block), -1).all(axis=1))
-            if len(bad):
-                raise CknError(f"{self.name}: NaN or infinity in the features of {name_some([ids[i] for i in bad])}")
+    def check_like(self, grid: Grid, widths: tuple[int, int], extractor: ExtractorSpec | None, other: str) -> None:
+        """Refuse features that cannot be compared with those of `other`."""
+        remedy = f". Extract them again with --like {other}" if extractor else ""
+        if self.extractor and extractor and self.extractor.fingerprint != extractor.fingerprint:
+            raise CknError(
+                f"{self.name} was made with another extractor or codebook ({self.extractor}) "
+                f"than {other} ({extractor}){remedy}"
+            )
+        if self.grid != grid:
+            raise CknError(f"{self.name} has the grid {self.grid}, but {other} has the grid {grid}{remedy}")
+        for what, own, wanted in zip(("features per cell", "`photo_features`"), self.widths, widths, strict=True):
+            if own != wanted:
+                raise CknError(f"{self.name} has {own} {what}, but {other} has {wanted}{remedy}")
 
     def save(self, path: Path) -> None:
         arrays: dict[str, np.ndarray | BlockArray] = {

@@ -173,7 +173,9 @@ class PairTable(Engine):
         left = take(self._all, rows)
         right = left if cols is None else cols
         K, m = np.empty((len(left), len(right)), np.float32), M[self._lower].astype(np.float32)
-        thread_map(lambda share: self._loops.weigh_pairs(self._table, m, left, right, cols is None, K, share), _shares(left))
+        thread_map(
+            lambda share: self._loops.weigh_pairs(self._table, m, left, right, cols is None, K, share), _shares(left)
+        )
         return K
 
     def norms(self, M: np.ndarray) -> np.ndarray:

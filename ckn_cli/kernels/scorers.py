@@ -120,7 +120,9 @@ class SupportScorer:
             )
             terms = np.concatenate(tiles, axis=3)
         if self.norms is not None:
-            terms = (terms - self._own(cells)[..., None]) * (2 * self.outer_gamma * self._gram(cells, whole))[:, :, None]
+            terms = (terms - self._own(cells)[..., None]) * (2 * self.outer_gamma * self._gram(cells, whole))[
+                :, :, None
+            ]
         shares = terms @ self._grouped[:, None]
         return shares.transpose(1, 0, 3, 2).reshape(len(cells), -1, cells.shape[1])
 

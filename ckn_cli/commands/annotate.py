@@ -1,0 +1,91 @@
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ckn_cli.commands.options import EXISTING, EXISTING_FILE, budgeted, output_option, root_option, skip_bad_option
+from ckn_cli.data.files import check_output
+from ckn_cli.errors import CknError
+
+if TYPE_CHECKING:
+    from ckn_cli.data.predictions import Predictions
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL", type=EXISTING_FILE)
+@click.argument("sources", nargs=-1, required=True, type=EXISTING, metavar="FEATURES | PHOTOS...")
+@output_option("Write .npz, .csv, .json (COCO detections) or .res (an ImageCLEF run) instead of a listing.", False)
+@click.option("--top", type=click.IntRange(min=1), metavar="K", help="Declare each photo's K best labels.")
+@click.option("--threshold", type=float, help="Declare scores above this.  [default: each label's own threshold]")
+@click.option("--boxes", type=click.Choice(["blind", "evidence"]), help="Box the whole photo, or a label's evidence.")
+@click.option("--xmp", is_flag=True, help="Also add the keywords to an XMP sidecar beside each photo.")
+@click.option("--concepts", type=EXISTING_FILE, help="The concept list that orders an ImageCLEF run.")
+@click.option("--coco", type=EXISTING_FILE, help="The COCO annotations whose ids the detections should take.")
+@click.option("--device", default="cpu", show_default=True, help="Where deep features are computed, such as cuda.")
+@root_option
+@skip_bad_option
+@budgeted
+def command(
+    model_file: Path,
+    sources: tuple[Path, ...],
+    output: Path | None,
+    top: int | None,
+    threshold: float | None,
+    boxes: str | None,
+    xmp: bool,
+    concepts: Path | None,
+    coco: Path | None,
+    device: str,
+    root: Path | None,
+    skip_bad: bool,
+) -> None:
+    """Put keywords on photos: a features file, or folders, tables and single photos."""
+    from ckn_cli.annotation.decisions import annotate
+    from ckn_cli.annotation.model import Model
+    from ckn_cli.data.exports import check_format, declared_labels, write_predictions
+    from ckn_cli.data.feature_sets import FeatureSet
+
+    if threshold is not None and (top is not None or math.isnan(threshold)):
+        raise CknError("give either --top or a number for --threshold")
+    if output:
+        check_format(output, boxes=boxes is not None)
+        check_output(output, [model_file, *sources, concepts, coco])
+    from_features = any(source.suffix.lower() == ".npz" for source in sources)
+    if from_features and len(sources) > 1:
+        raise CknError("give one features file, or photos, but not both or several features files")
+    if from_features and xmp:
+        raise CknError("--xmp writes beside the photos, so give the photos instead of their features")
+    model = Model.load(model_file)
+
+    if from_features:
+        features = FeatureSet.load(sources[0])
+    else:
+        from ckn_cli.data.photo_lists import list_photos
+        from ckn_cli.features.extraction import extract
+
+        if model.extractor is None:
+            raise CknError(f"{model_file} was trained on your own features, so it needs a features file, not photos")
+        ids, paths = list_photos(sources, root)
+        (features,) = extract(ids, paths, model.extractor, [model.grid], skip_bad=skip_bad, device=device)
+    predictions = annotate(model, features, top, threshold, boxes)
+
+    if output:
+        write_predictions(predictions, output, concepts=concepts, coco=coco)
+        click.echo(f"{output}: {int(predictions.decisions.sum())} keywords on {len(predictions.ids)} photos.")
+    else:
+        _list(predictions)
+    if xmp:
+        from ckn_cli.data.xmp import write_sidecars
+
+        path_of = dict(zip(ids, paths, strict=True))
+        write_sidecars([path_of[name] for name in predictions.ids], declared_labels(predictions))
+
+
+def _list(predictions: "Predictions") -> None:
+    for row, name in enumerate(predictions.ids):
+        scores, words = predictions.scores[row], []
+        for column in sorted(predictions.decisions[row].nonzero()[0], key=lambda column: -scores[column]):
+            box = "" if predictions.boxes is None else f" {predictions.boxes[row, column].round().astype(int).tolist()}"
+            words.append(f"{predictions.labels[column]} ({scores[column]:.2f}){box}")
+        click.echo(f"{click.format_filename(name)}: {', '.join(words) or '(no keyword)'}")

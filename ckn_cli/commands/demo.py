@@ -1,0 +1,59 @@
+import shlex
+from pathlib import Path
+
+import click
+
+from ckn_cli.commands.options import budgeted, output_option, seed_option
+from ckn_cli.errors import CknError
+
+VARIANTS = {"cf": "no context", "handcrafted": "handcrafted", "layerwise": "learned"}
+METRICS = ("map_concept", "mf_concept", "mf_sample")
+MARK = ".ckn-demo"
+
+
+@click.command()
+@output_option("The folder to work in: new, empty, or that of an earlier demo.")
+@seed_option
+@budgeted
+def command(output: Path, seed: int) -> None:
+    """Run all five stages on generated scenes, where the same white blob is a cloud above and a sheep below."""
+    from contextlib import chdir
+
+    from ckn_cli.data.labels import read_labels
+    from ckn_cli.data.predictions import Predictions
+    from ckn_cli.data.scenes import GRID, write_scenes
+    from ckn_cli.metrics.annotation import evaluate
+
+    output.mkdir(parents=True, exist_ok=True)
+    if any(output.iterdir()) and not (output / MARK).exists():
+        raise CknError(f"{output} holds other files, which the demo might replace. Give a new or empty folder")
+    (output / MARK).touch()
+    write_scenes(output, {"train": 240, "test": 120}, seed)
+    with chdir(output):
+        _run(f"extract train.csv --grid {GRID} --features bow --seed {seed} -o train.npz")
+        _run("extract test.csv --like train.npz -o test.npz")
+        _run(f"build-context --grid {GRID} --radius 1 -o context.npz")
+        for variant in VARIANTS:
+            paper = f"--kernel linear --outer none --pooling sum --C 10 --seed {seed}"
+            _run(f"train train.npz train.csv --context context.npz --variant {variant} {paper} -o {variant}-model.npz")
+            _run(f"annotate {variant}-model.npz test.npz -o {variant}.npz")
+        _run("evaluate layerwise.npz test.csv")
+        truth = read_labels(Path("test.csv"))
+        results = [evaluate(Predictions.load(Path(f"{variant}.npz")), truth).overall for variant in VARIANTS]
+
+    click.echo("\n" + " " * 12 + "".join(f"{variant:>14}" for variant in VARIANTS))
+    click.echo(" " * 12 + "".join(f"{f'({meaning})':>14}" for meaning in VARIANTS.values()))
+    for metric in METRICS:
+        click.echo(f"{metric:12}" + "".join(f"{result[metric]:14.1f}" for result in results))
+
+
+def _run(line: str) -> None:
+    """Show a command and run it, as a user would."""
+    click.secho(f"$ ckn {line}", bold=True)
+    root = click.get_current_context().find_root()
+    assert isinstance(root.command, click.Group)
+    name, *arguments = shlex.split(line)
+    stage = root.command.get_command(root, name)
+    assert stage
+    with stage.make_context(name, arguments, parent=root) as context:
+        stage.invoke(context)

@@ -1,0 +1,177 @@
+"""Learns the context: the SVMs are solved, the network takes a step down their objective, and so on."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ckn_cli.context.network import Network
+from ckn_cli.kernels.engines import Engine
+from ckn_cli.learning.collection import Collection
+from ckn_cli.learning.holdout import Split, held_out_score
+from ckn_cli.learning.libsvm_dual import TOLERANCE
+from ckn_cli.learning.machines import Hints, Trainer, expected_rows
+from ckn_cli.learning.settings import Settings
+from ckn_cli.resources import require_memory, thread_map
+
+log = logging.getLogger(__name__)
+
+MAX_STEPS = 30  # under held-out stopping
+PATIENCE = 3
+MIN_GAIN = 3e-5  # so that between perfect rankings, only clearly wider margins count
+MAX_SETTLING_STEPS = 100
+SETTLED = 1e-3  # the relative change of the scaled M
+MAX_STEP_OPERATIONS = 5e11  # past this, the steps run on the kernel's principal components
+STEP_MEMBERS = 3  # of an ensemble: all labels' gradients add up, so a few members each are a large sample
+STEP_TOLERANCE = 1e-2
+GROWTH, MAX_GROWTH = 1.25, 8  # of the step, while the objective falls
+CLASSWISE_RATE = 0.5  # a label's own context has few photos to learn from
+
+History = list[dict[str, object]]
+
+
+class Adam:
+    def __init__(self) -> None:
+        self.count, self.first, self.second = 0, np.zeros(()), np.zeros(())
+
+    def direction(self, gradient: np.ndarray) -> np.ndarray:
+        """A step of about unit size per entry. gradient: (n_groups, ...)."""
+        self.count += 1
+        self.first = 0.8 * self.first + 0.2 * gradient
+        self.second = 0.99 * self.second + 0.01 * gradient**2
+        size = np.sqrt(self.second / (1 - 0.99**self.count))
+        # A floor per group keeps rounding errors in a zero gradient from becoming steps.
+        floor = 1e-2 * size.max(axis=tuple(range(1, size.ndim)), keepdims=True, initial=0) + 1e-12
+        return -self.first / (1 - 0.8**self.count) / (size + floor)
+
+
+@dataclass(frozen=True)
+class Step:
+    """The SVMs' solution for one network."""
+
+    network: Network
+    objective: float
+    scores: np.ndarray  # of the held-out photos
+    change: float  # of the scaled M since the step before
+
+
+def phases(settings: Settings, start: Network, warm: bool) -> list[str]:
+    """What is learned, in order. Stationary and classwise contexts start from a learned layerwise one."""
+    if settings.photo_weight == 1:
+        return []
+    if settings.variant in ("cf", "handcrafted") or not start.weights.size:
+        return ["attention"] if settings.pooling == "attention" and start.mask.size > 1 else []
+    assert settings.variant
+    return [settings.variant] if warm or settings.variant == "layerwise" else ["layerwise", settings.variant]
+
+
+def enter(network: Network, phase: str, n_labels: int) -> Network:
+    """The network in the form that a phase learns."""
+    if phase == "classwise":
+        n_bytes = 8 * n_labels * network.mask.size**2 * (network.weights.shape[1] + 12)
+        require_memory(n_bytes, "a context per label", "Raise --memory, or use a coarser grid or another variant")
+        return network.classwise(n_labels)
+    return network.stationary() if phase == "stationary" else network
+
+
+def _step_engine(collection: Collection, settings: Settings, split: Split, n_groups: int) -> Engine:
+    """The kernel's engine, or its principal components if a step on it would take too long."""
+    assert settings.kernel and settings.normalize
+    engine, n_images = collection.engine(settings), len(collection)
+    entries = n_images**2
+    if n_groups > 1:
+        entries = sum(min(entries, sum(expected_rows(task) ** 2 for task in members)) for members in split.tasks)
+    if settings.exact or entries * engine.entry_cost <= MAX_STEP_OPERATIONS:
+        return engine
+    n_components = 1 << int(np.log2(max(1, MAX_STEP_OPERATIONS / entries / collection.grid.n_cells)))
+    return collection.cells.approximate(settings.kernel, settings.normalize, n_components, "the context's steps only")
+
+
+def alternate(collection: Collection, settings: Settings, split: Split, network: Network, phase: str) -> Iterator[Step]:
+    """Yield the solution at `network`, and then at each network that follows from it, without end."""
+    assert settings.C
+    settings = replace(settings, outer="none", outer_gamma=None)
+    tolerance = TOLERANCE
+    if not (settings.exact or settings.until_settled):
+        split, tolerance = replace(split, tasks=[members[:STEP_MEMBERS] for members in split.tasks]), STEP_TOLERANCE
+    engine = _step_engine(collection, settings, split, len(network.mask))
+    first_rate, growth = settings.learning_rate * (CLASSWISE_RATE if phase == "classwise" else 1), 1 / GROWTH
+    link_size = network.neighbourhoods.weights.mean() if network.weights.size else 0
+    link_optimiser, mask_optimiser = Adam(), Adam()
+    hints: Hints | None = None
+    last_objective, last_M = np.inf, None
+    while True:
+        kernel = collection.kernel(settings, network, engine)
+        trainer = Trainer(kernel)
+        machines = trainer.fit(split.tasks, settings.C, hints, tolerance)
+        scores = trainer.scores(machines, split.held_out) if len(split.held_out) else np.zeros(0)
+        del trainer
+        hints, groups = machines.hints, machines.by_group(kernel.n_groups)
+        values, G = zip(*thread_map(lambda pair: kernel.objective(*pair), enumerate(groups)), strict=True)  # noqa: B023
+        change = np.inf if last_M is None else np.linalg.norm(kernel.M - last_M) / np.linalg.norm(last_M)
+        yield Step(network, sum(values), scores, float(change))
+
+        growth = min(growth * GROWTH, MAX_GROWTH) if sum(values) < last_objective else growth / 2
+        rate = first_rate * growth
+        last_objective, last_M = sum(values), kernel.M
+        d_weights, d_mask = network.backward(np.stack(G))
+        weights, mask = network.weights, network.mask
+        if phase != "attention":
+            shared = d_weights.sum(axis=1, keepdims=True) if phase == "stationary" else d_weights
+            weights = weights + rate * link_size * link_optimiser.direction(shared)
+        if settings.pooling == "attention":
+            mask = mask + rate / 2 * mask_optimiser.direction(d_mask)
+        network = replace(network, weights=weights, mask=mask)
+
+
+def count_steps(
+    collection: Collection, settings: Settings, splits: list[Split], start: Network, plan: list[str], history: History
+) -> tuple[list[int], list[Network]]:
+    """How many steps of each phase are best for the held-out photos, and each split's network after them."""
+    counts, networks = [], [start] * len(splits)
+    for phase in plan:
+        runs = [
+            alternate(collection, settings, split, enter(network, phase, len(collection.labels)), phase)
+            for split, network in zip(splits, networks, strict=True)
+        ]
+        best, best_score = 0, -np.inf
+        for number, steps in enumerate(zip(*runs, strict=True)):
+            score = held_out_score(collection.truth, splits, [step.scores for step in steps])
+            _record(history, phase, number, float(np.mean([step.objective for step in steps])), score)
+            if score > best_score + MIN_GAIN:
+                best, best_score, networks = number, score, [step.network for step in steps]
+            if number >= min(best + PATIENCE, MAX_STEPS):
+                break
+        counts.append(best)
+    return counts, networks
+
+
+def learn(
+    collection: Collection,
+    settings: Settings,
+    split: Split,
+    network: Network,
+    plan: list[tuple[str, int | None]],
+    history: History,
+) -> Network:
+    """Take each phase's number of steps or, for None, step until the network settles."""
+    for phase, count in plan:
+        network = enter(network, phase, len(collection.labels))
+        if count == 0:
+            continue
+        for number, step in enumerate(alternate(collection, settings, split, network, phase)):
+            network = step.network
+            if number:
+                _record(history, phase, number, step.objective)
+            if number == (count or MAX_SETTLING_STEPS) or (count is None and step.change < SETTLED):
+                break
+    return network
+
+
+def _record(history: History, phase: str, step: int, objective: float, held_out: float | None = None) -> None:
+    history.append({"phase": phase, "step": step, "objective": objective, "held_out": held_out})
+    log.info(
+        "  %s step %d: objective %.6g%s",
+        *(phase, step, objective, "" if held_out is None else f", held-out mAP {held_out:.2f}"),
+    )

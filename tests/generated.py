@@ -1,0 +1,61 @@
+"""Small generated problems for the tests of training."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ckn_cli.context.neighbourhoods import Neighbourhoods
+from ckn_cli.context.network import Network
+from ckn_cli.data.artifacts import BlockArray
+from ckn_cli.data.feature_sets import FeatureSet
+from ckn_cli.data.grid import Grid
+from ckn_cli.learning.collection import Collection
+from ckn_cli.metrics.ranking import average_precision
+
+PAPER = {"kernel": "linear", "outer": "none", "pooling": "sum", "C": 1, "calibrate": False}
+
+
+def feature_set(cells, grid, whole=None):
+    ids = [f"{row}.jpg" for row in range(len(cells))]
+    return FeatureSet(ids, Grid(*grid), BlockArray.of(cells), None if whole is None else BlockArray.of(whole))
+
+
+def collection(features, truth):
+    return Collection.of([(features, np.arange(len(truth)), truth)], [f"label{k}" for k in range(truth.shape[1])])
+
+
+def random_network(rng, grid, layers=3, radius=1.5, groups=1, layout=0.0):
+    start = Network.start(Neighbourhoods.build(Grid(*grid), radius), layers, layout)
+    weights = rng.normal(size=(groups, *start.weights.shape[1:]))
+    return replace(start, weights=weights, mask=np.ones((groups, start.mask.shape[1])))
+
+
+def dense(network, group=0):
+    return [network.neighbourhoods.dense(layer) for layer in network.weights[group]]
+
+
+def planted(n_images, seed, grid=(2, 3), n_labels=4, width=20, share=0.3, strength=4, whole=False):
+    """Counts in which each label adds its own word to one cell."""
+    rng = np.random.default_rng(seed)
+    n_cells = grid[0] * grid[1]
+    truth = rng.random((n_images, n_labels)) < share
+    cells = rng.poisson(1, (n_images, n_cells, width))
+    for label in range(n_labels):
+        cells[:, label % n_cells, label] += strength * truth[:, label]
+    extra = rng.normal(size=(n_images, 16)) + np.pad(truth, ((0, 0), (0, 16 - n_labels))) if whole else None
+    return feature_set(cells.astype(np.uint8), grid, extra), truth
+
+
+def mean_precision(model, features, truth):
+    return 100 * average_precision(truth, model.scores(features)).mean()
+
+
+def write_problem(name, features, truth):
+    """Write NAME.npz as a user's own code would, and NAME.csv."""
+    np.savez(f"{name}.npz", features=features.features.read(), ids=features.ids, grid=features.grid)
+    rows = [
+        f"{id_},{';'.join(f'label{k}' for k in np.flatnonzero(row))}"
+        for id_, row in zip(features.ids, truth, strict=True)
+    ]
+    with open(f"{name}.csv", "w") as file:
+        file.write("\n".join(["image,labels", *rows]) + "\n")
