@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -35,7 +36,7 @@ class Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        with tqdm.external_write_mode(file=click.get_text_stream("stderr")):
+        with tqdm.external_write_mode(file=sys.stderr):
             click.echo(record.getMessage(), err=True)
 
 

@@ -68,7 +68,7 @@ def test_what_the_user_sets_is_kept():
 
 @pytest.mark.parametrize("variant", CHOICES["variant"])
 @pytest.mark.parametrize("kernel", CHOICES["kernel"])
-@pytest.mark.parametrize("extra", [{}, {"outer": "rbf", "calibrate": True}, {"ensemble": 3, "combine": "vote"}])
+@pytest.mark.parametrize("extra", [{}, {"outer": "rbf", "calibrate": True}, {"ensemble": 3, "combine": "vote", "C": 30}])
 def test_a_saved_model_gives_the_same_good_scores(variant, kernel, extra, tmp_path):
     given = PAPER | {"variant": variant, "kernel": kernel, "steps": 2, "outer_gamma": 0.5 if "outer" in extra else None}
     model = train(collection(*planted(80, 0, whole=True, strength=9)), Settings(**given | extra, photo_weight=0.25))

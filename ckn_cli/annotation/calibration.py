@@ -21,7 +21,7 @@ SHARED_PENALTY = 0.1
 SHARED_NEGATIVES = 100_000  # a sample of this many stands for them all
 MIN_SLOPE = 0.1  # keeps each label's ranking
 MAX_LABEL_SETS = 8192
-SET_GAIN = 0.1  # points of out-of-fold mAP that label sets must add
+SET_GAIN = 0.1  # points of out-of-fold mAP that label sets must add, besides two standard errors
 MIN_THRESHOLD = 0.03  # or a label that cannot be learned would be declared everywhere
 THRESHOLD_SHARE = 0.4  # of a label's best F1
 
@@ -91,16 +91,12 @@ class Calibration:
         set_curve[:3] = np.maximum(set_curve[:3], [[MIN_SLOPE], [0], [-np.inf]])
         set_curve[:, constant] = [[1], [0], [0], [0]]
         linked_logits, judged = _apply(set_curve, terms), (truth & usable).any(axis=0)
-        before, after = (
-            100 * average_precision(truth, z)[judged].sum() / max(judged.sum(), 1) for z in (logits, linked_logits)
-        )
-        helps = after >= before + SET_GAIN
+        before, after = (100 * average_precision(truth, z)[judged] for z in (logits, linked_logits))
+        gains = after - before
+        helps = len(gains) > 1 and gains.mean() > max(SET_GAIN, 2 * gains.std(ddof=1) / len(gains) ** 0.5)
         if helps:
             best, logits = replace(linked, set_curve=set_curve), linked_logits
-        log.info(
-            "Calibrated %s the labels' co-occurrence: out-of-fold mAP is %.2f with it and %.2f without.",
-            *("with" if helps else "without", after, before),
-        )
+            log.info("The labels' co-occurrence raises out-of-fold mAP from %.2f to %.2f.", before.mean(), after.mean())
         return replace(best, thresholds=np.where(constant, 0.5, _thresholds(sigmoid(logits))).astype(np.float32))
 
 

@@ -104,21 +104,25 @@ def _flatten(prefix: str, part: Any) -> dict[str, np.ndarray]:
     arrays: dict[str, np.ndarray] = {}
     for field in fields(part):
         key, value = f"{prefix}.{field.name}", getattr(part, field.name)
-        if value is not None:
-            arrays |= _flatten(key, value) if is_dataclass(value) else {key: np.asarray(value)}
+        if is_dataclass(value):
+            arrays |= _flatten(key, value)
+        else:  # None is an empty array, so that a lost field cannot pass for it
+            arrays[key] = np.asarray(() if value is None else value)
     return arrays
 
 
 def _restore(artifact: Artifact, prefix: str, kind: Any) -> Any:
     """The dataclass that `_flatten` stored, or None if there is none."""
+    if not any(name.startswith(f"{prefix}.") for name in artifact.names):
+        return None
     values: dict[str, Any] = {}
     for field in fields(kind):
         key = f"{prefix}.{field.name}"
         if field.type is CellKernel:
-            values[field.name] = _restore(artifact, key, CellKernel)
-        elif key in artifact:
+            values[field.name] = CellKernel(str(artifact[f"{key}.name"]), float(artifact[f"{key}.width"]))
+        elif field.name == "parts":
+            values[field.name] = tuple(artifact[key].tolist())
+        else:
             array = artifact[key]
-            values[field.name] = (
-                tuple(array.tolist()) if field.name == "parts" else array if array.ndim else array.item()
-            )
-    return kind(**values) if any(value is not None for value in values.values()) else None
+            values[field.name] = None if not array.size else array if array.ndim else array.item()
+    return kind(**values)
