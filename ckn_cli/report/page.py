@@ -1,0 +1,67 @@
+"""One self-contained HTML page of results."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ckn_cli import __version__
+from ckn_cli.data.files import write_text
+from ckn_cli.data.labels import LabelTable, fold
+from ckn_cli.data.predictions import Predictions
+from ckn_cli.metrics.annotation import METRICS, Evaluation, evaluate
+from ckn_cli.report.gallery import data_url, gallery
+
+
+def write_report(
+    path: Path,
+    systems: dict[str, Predictions],
+    truth: LabelTable,
+    *,
+    title: str,
+    tables: Sequence[tuple[str, list[str], list[list[str]]]] = (),
+    notes: Sequence[str] = (),
+    figures: Sequence[tuple[str, bytes]] = (),
+    partial: bool = False,
+    concepts: Sequence[str] | None = None,
+    pictures: bool = True,
+) -> None:
+    """Score each named system, and write the metrics, the per-label table and the gallery.
+
+    A table is a caption, a header and rows, and a figure is a caption and a PNG. All text is shown as text.
+    `partial` and `concepts` are as in `evaluate`. Without `pictures`, no photo is read.
+    """
+    evaluations = {name: evaluate(system, truth, partial, concepts) for name, system in systems.items()}
+    results = list(evaluations.values())
+    notes = list(notes)
+    if len({frozenset(result.aligned.truth_rows.tolist()) for result in results}) > 1:
+        notes.append("These models were scored on different photos, so their figures cannot be compared directly.")
+    content, gallery_notes = gallery(evaluations, truth, pictures) if evaluations else (None, [])
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("ckn_cli.report", "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    page = templates.get_template("page.html").render(
+        title=title,
+        notes=notes + gallery_notes,
+        tables=tables,
+        figures=[(caption, data_url(png, "png")) for caption, png in figures],
+        evaluations=evaluations,
+        best={metric: max((result.overall[metric] for result in results), default=0) for metric in METRICS},
+        labels=_label_rows(results, truth),
+        gallery=content,
+        version=__version__,
+    )
+    write_text(path, page.encode(errors="replace").decode())  # a file's name may be in no valid encoding
+
+
+def _label_rows(results: list[Evaluation], truth: LabelTable) -> dict[str, list[dict[str, Any] | None]]:
+    """Each system's scores for each label that was scored, under the truth's spelling."""
+    folded = [{fold(label): values for label, values in result.per_label.items()} for result in results]
+    rows = {label: [scores.get(fold(label)) for scores in folded] for label in sorted(truth.vocabulary, key=fold)}
+    return {label: row for label, row in rows.items() if any(row)}
