@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from ckn_cli.commands.options import (
     EXISTING,
@@ -20,7 +19,6 @@ from ckn_cli.commands.options import (
 )
 from ckn_cli.data.files import check_output
 from ckn_cli.data.grid import Grid
-from ckn_cli.errors import CknError
 from ckn_cli.features.options import (
     CELL_MODES,
     DEFAULT_FEATURES,
@@ -53,7 +51,11 @@ log = logging.getLogger(__name__)
     type=click.Choice(CELL_MODES),
     help="Deep features: one pass per photo, or one per cell as in the paper.  [default: pooled]",
 )
-@click.option("--input-size", type=int, help="Deep features: pixels a side that the network sees.  [default: 224]")
+@click.option(
+    "--input-size",
+    type=int,
+    help="Deep features: pixels a side that the network sees.  [default: 224, or a timm model's own]",
+)
 @click.option("--weights", type=EXISTING_FILE, help="Deep features: a local file in place of the download.")
 @click.option("--device", default="cpu", show_default=True, help="Deep features: where to run, such as cuda.")
 @click.option("--shard", type=Parsed("I/N", Shard.parse), help="Do the Ith of N shares; `ckn merge` joins them.")
@@ -82,27 +84,21 @@ def command(
     from ckn_cli.data.photo_lists import list_photos
     from ckn_cli.features.extraction import create_spec, extract, read_spec
     from ckn_cli.features.shards import mark_shard
+    from ckn_cli.features.store import resumable
 
     ids, paths = list_photos(photos, root)
     check_output(output, [*photos, like, weights, *paths])
     given = {name: value for name, value in choices.items() if value is not None}
-    parts = output.with_name(f"{output.name}.partial")
-    try:
+    span = shard.span(len(ids)) if shard else slice(None)
+    with resumable(output) as parts:
         if like:
-            seed_given = click.get_current_context().get_parameter_source("seed") != ParameterSource.DEFAULT
-            spec, usual_grid = read_spec(like, **given, **({"seed": seed} if seed_given else {}))
+            spec, usual_grid = read_spec(like, **given)
         else:
             options, usual_grid = ExtractorOptions(**given, weights=weights), DEFAULT_GRID
             spec = create_spec(options, paths, seed, skip_bad=skip_bad, parts=parts)
-        span = shard.span(len(ids)) if shard else slice(None)
         (features,) = extract(
             ids[span], paths[span], spec, [grid or usual_grid],
             skip_bad=skip_bad, device=device, weights=weights, parts=parts,
         )  # fmt: skip
         (mark_shard(features, shard, ids) if shard else features).save(output)
-    except (CknError, KeyboardInterrupt):
-        if parts.exists():
-            log.warning("The finished work is kept in %s, and the same command resumes it", parts)
-        raise
-    parts.unlink()
     log.info("Wrote %s: %d photos, grid %s, %s", output, len(features.ids), features.grid, spec)

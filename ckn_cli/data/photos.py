@@ -1,10 +1,10 @@
 """The one photo reader: any usual file becomes upright 8-bit RGB, or a message that says what is wrong with it."""
 
 import io
-import struct
+import logging
 import warnings
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -13,7 +13,9 @@ from ckn_cli.errors import CknError
 from ckn_cli.resources import require_memory
 
 MAX_PIXELS = 250_000_000
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000")
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000", "TGA")
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+COLORS_BY_PHOTOMETRIC = {1: 1, 2: 3}  # TIFF's codes for grey and for RGB
 BYTES_PER_PIXEL = 16  # the decoded photo and the copies made in converting it
 USUAL_WHITES = (1, 255, 65535)
 TURN_BY_ORIENTATION = {
@@ -26,9 +28,11 @@ TURN_BY_ORIENTATION = {
     8: Image.Transpose.ROTATE_90,
 }
 
-# Pillow's own limit lies below today's largest cameras, and its warnings name no file.
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit lies below today's largest cameras
+# The decoders' own complaints name no file.
 warnings.filterwarnings("ignore", module=r"PIL\.")
+for _decoder in ("PIL", "tifffile"):
+    logging.getLogger(_decoder).addHandler(logging.NullHandler())
 
 
 class BadPhoto(CknError):
@@ -45,34 +49,70 @@ def read_photo(path: Path, side: int | None = None) -> Photo:
     try:
         if not path.is_file():
             raise CknError("not a plain file" if path.exists() else "no such file")
-        with Image.open(path, formats=FORMATS) as image:
-            return _decode(image, side)
-    except UnidentifiedImageError as error:
-        cause = "not a photo in a known format" if path.stat().st_size else "the file is empty"
-        raise BadPhoto(f"{path}: {cause}") from error
+        with path.open("rb") as file:
+            image, (width, height), orientation = _decode(file, side)
+            image = _to_rgb(image)
     except (CknError, Image.DecompressionBombError) as error:
         raise BadPhoto(f"{path}: {error}") from error
-    except (OSError, ValueError, SyntaxError, EOFError, LookupError, TypeError, RuntimeError, struct.error) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # each format's parser fails in ways of its own
         cause = getattr(error, "strerror", None) or f"damaged or cut short ({error})"
         raise BadPhoto(f"{path}: {cause}") from error
-
-
-def _decode(image: Image.Image, side: int | None) -> Photo:
-    width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise CknError(f"it has {width * height:,} pixels ({width}x{height}), and the limit is {MAX_PIXELS:,}")
-    if side:
-        image.draft(None, (side, side))
-    require_memory(BYTES_PER_PIXEL * image.width * image.height, "decoding it")
-    image.load()
-    # Read after loading, which turns a TIFF upright and removes its tag.
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
-    image = _to_rgb(image)
     if side and (factor := min(image.size) // (2 * side)) > 1:
         image = image.reduce(factor)
     if orientation in TURN_BY_ORIENTATION:
         image = image.transpose(TURN_BY_ORIENTATION[orientation])
     return Photo(image, (height, width) if orientation in (5, 6, 7, 8) else (width, height))
+
+
+def _decode(file: BinaryIO, side: int | None) -> tuple[Image.Image, tuple[int, int], int | None]:
+    """The first picture in a file, its full size, and the EXIF orientation that is still to be applied to both."""
+    start = file.read(4)
+    try:
+        image = Image.open(file, formats=FORMATS)
+    except UnidentifiedImageError as error:
+        if start in TIFF_STARTS:
+            return _decode_deep_tiff(file)
+        raise CknError("not a photo in a known format" if start else "the file is empty") from error
+    size = image.size
+    if side:
+        image.draft(None, (side, side))
+    _check_size(size, BYTES_PER_PIXEL * image.width * image.height)
+    image.load()
+    # Read after loading, which turns a TIFF upright and removes its tag.
+    return image, size, image.getexif().get(ExifTags.Base.Orientation)
+
+
+def _decode_deep_tiff(file: BinaryIO) -> tuple[Image.Image, tuple[int, int], int | None]:
+    """The TIFFs that Pillow does not read, such as colour in floating point."""
+    import tifffile
+
+    file.seek(0)
+    with tifffile.TiffFile(file) as tiff:
+        page = tiff.pages.first
+        _check_size((page.imagewidth, page.imagelength), page.nbytes + 10 * page.size)
+        n_colors = COLORS_BY_PHOTOMETRIC.get(page.photometric)
+        if not n_colors:
+            raise CknError("a TIFF that is neither grey nor RGB, at a depth that cannot be read")
+        try:
+            samples = page.asarray()
+        except (ImportError, ValueError) as error:
+            if "imagecodecs" in str(error):
+                raise CknError("this TIFF's compression needs `pip install imagecodecs`") from error
+            raise
+        samples = np.atleast_3d(np.moveaxis(samples, 0, -1) if page.axes == "SYX" else samples)
+        image = Image.fromarray(_to_bytes(samples[..., :3] if n_colors == 3 else samples[..., 0]))
+        if page.extrasamples[:1] == (tifffile.EXTRASAMPLE.UNASSALPHA,):
+            image.putalpha(Image.fromarray(_to_bytes(samples[..., n_colors])))
+        return image, image.size, page.tags.valueof("Orientation")
+
+
+def _check_size(size: tuple[int, int], n_bytes: int) -> None:
+    width, height = size
+    if width * height > MAX_PIXELS:
+        raise CknError(f"it has {width * height:,} pixels ({width}x{height}), and the limit is {MAX_PIXELS:,}")
+    require_memory(n_bytes, "decoding it")
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -1,6 +1,7 @@
-"""Loading a timm network, and choosing where and at what precision it runs. Only this and `deep` import torch."""
+"""Loading a timm network, and choosing where and at what precision it runs. Nothing else imports torch."""
 
 import hashlib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+@cache
 def outline(name: str) -> Any:
     """The network without weights, which costs neither memory nor a download."""
     if not timm.is_model(name):
@@ -38,14 +40,13 @@ def outline(name: str) -> Any:
 
 def load_network(name: str, input_size: int, weights: Path | None) -> Any:
     """The network with its pretrained weights, or those of a file. timm reads tensors only, and runs no pickle."""
-    fixed_size = outline(name).pretrained_cfg.get("fixed_input_size")
+    config = outline(name).pretrained_cfg
     try:
         network = timm.create_model(
             name,
             pretrained=True,
-            pretrained_cfg_overlay={"file": str(weights), "custom_load": False} if weights else None,
-            num_classes=0,
-            **({"img_size": input_size} if fixed_size else {}),
+            pretrained_cfg_overlay=_local_source(weights, config) if weights else None,
+            img_size=input_size if config.get("fixed_input_size") else None,
         )
     except MemoryError:
         raise
@@ -57,6 +58,16 @@ def load_network(name: str, input_size: int, weights: Path | None) -> Any:
             f"cannot get the weights of {name}: {cause}. A local copy can be given with --weights"
         ) from error
     return network.eval()
+
+
+def _local_source(weights: Path, config: dict[str, Any]) -> dict[str, Any]:
+    """timm insists on every tensor only if the network keeps the file's own classifier, so that sets its size."""
+    tensors = timm.models.load_state_dict(str(weights))
+    if not tensors:
+        raise ValueError("it is empty")
+    head = config["classifier"] if isinstance(config["classifier"], str) else config["classifier"][0]
+    n_classes = len(tensors.get(f"{head}.weight", ()))
+    return {"state_dict": tensors, "num_classes": n_classes, "label_offset": 0}
 
 
 def open_device(name: str) -> torch.device:

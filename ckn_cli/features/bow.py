@@ -1,4 +1,4 @@
-"""Bags of visual words: `bow`, the paper's, and `bow-color`."""
+"""Bags of visual words: `bow`, the paper's, and `bow-color`, which adds colour words and Fisher vectors."""
 
 from collections.abc import Sequence
 
@@ -7,50 +7,79 @@ from PIL import Image
 
 from ckn_cli.data.feature_sets import ExtractorSpec
 from ckn_cli.data.grid import Grid
-from ckn_cli.features import sift
+from ckn_cli.errors import CknError
+from ckn_cli.features import color, sift
 from ckn_cli.features.base import Description
-from ckn_cli.features.cells import count_words
+from ckn_cli.features.cells import cell_of_sites, count_words
 from ckn_cli.features.codebook import learn_words, nearest_words
+from ckn_cli.features.fisher import Mixture, fisher_vector, learn_mixture
+from ckn_cli.features.options import ExtractorOptions
+from ckn_cli.resources import budget
 
-WIDTH, HEIGHT = 500, 400
-SIFT_WORDS = 500
-SAMPLE_DESCRIPTORS = 50_000
+HEIGHT, WIDTH = 400, 500
+LATTICE = Grid(HEIGHT // sift.STEP, WIDTH // sift.STEP)  # every kind of local descriptor lies on it
+WORDS = {"bow": {"sift": 500}, "bow-color": {"rootsift": 500, "spots": 400}}
+MIXTURES = {"rootsift": (48, 32), "patches": (48, 32), "spots": (10, 64)}  # principal axes, Gaussians
+SAMPLE_PER_PHOTO = 125
+MIN_SAMPLE = 4000
+BATCH_PER_JOB = 32
 
 
-def local_descriptors(image: Image.Image, name: str) -> dict[str, np.ndarray]:
+def local_descriptors(image: Image.Image, features: str) -> dict[str, np.ndarray]:
+    """(rows, cols, width) descriptors of each kind that the extractor uses."""
     grey = image.convert("F").resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR)
-    return {"sift": sift.dense_sift(np.asarray(grey))}
+    gradients = sift.dense_sift(np.asarray(grey))
+    if features == "bow":
+        return {"sift": gradients}
+    spots = color.spots(image, *LATTICE)
+    return {"rootsift": sift.root_sift(gradients), "spots": spots, "patches": color.patches(spots)}
 
 
-def sample_descriptors(image: Image.Image, name: str, n_photos: int, seed: int) -> dict[str, np.ndarray]:
-    rng = np.random.default_rng(seed)
-    return {
-        kind: rng.permutation(found.reshape(-1, found.shape[-1]))[: SAMPLE_DESCRIPTORS // n_photos].copy()
-        for kind, found in local_descriptors(image, name).items()
-    }
+def sample_descriptors(image: Image.Image, features: str, n_photos: int, seed: int) -> dict[str, np.ndarray]:
+    """One photo's share of the descriptors that a codebook is learned from."""
+    sites = np.random.default_rng(seed).permutation(LATTICE.n_cells)[: max(SAMPLE_PER_PHOTO, MIN_SAMPLE // n_photos)]
+    return {kind: found[np.divmod(sites, LATTICE.cols)] for kind, found in local_descriptors(image, features).items()}
 
 
-def learn_spec(name: str, samples: Sequence[dict[str, np.ndarray]], seed: int) -> ExtractorSpec:
-    words = learn_words(np.concatenate([sample["sift"] for sample in samples]), SIFT_WORDS, seed)
-    parts = [SIFT_WORDS] if name == "bow" else [SIFT_WORDS, 432]
-    return ExtractorSpec({"features": name, "parts": parts, "seed": seed}, {"sift_words": words})
+def learn_spec(options: ExtractorOptions, samples: Sequence[dict[str, np.ndarray]], seed: int) -> ExtractorSpec:
+    pooled = {kind: np.concatenate([sample[kind] for sample in samples]) for kind in samples[0]}
+    words = WORDS[options.features]
+    arrays = {f"{kind}_words": learn_words(pooled[kind], n_words, seed) for kind, n_words in words.items()}
+    with_whole = options.features == "bow-color" and options.photo_features is not False
+    if with_whole:
+        for kind, shape in MIXTURES.items():
+            mixture = learn_mixture(pooled[kind], *shape, seed)
+            arrays |= {f"{kind}_{field}": array for field, array in mixture._asdict().items()}
+    settings = {"features": options.features, "parts": list(words.values()), "photo_features": with_whole, "seed": seed}
+    return ExtractorSpec(settings, arrays)
 
 
 class BagOfWords:
     side = WIDTH
-    batch = 64
 
     def __init__(self, spec: ExtractorSpec, grids: Sequence[Grid]) -> None:
-        self.name, self.arrays, self.grids = spec.settings["features"], spec.arrays, grids
+        for grid in grids:
+            if grid.rows > LATTICE.rows or grid.cols > LATTICE.cols:
+                raise CknError(f"the grid {grid} would have empty cells: a photo has {LATTICE} visual words")
+        self.features, self.batch = spec.settings["features"], BATCH_PER_JOB * budget().jobs
+        self.grids = [(grid, _count_dtype(grid)) for grid in grids]
+        self.words = [(kind, spec.arrays[f"{kind}_words"]) for kind in WORDS[self.features]]
+        self.mixtures = [
+            (kind, Mixture(*(spec.arrays[f"{kind}_{field}"] for field in Mixture._fields)))
+            for kind in (MIXTURES if spec.settings["photo_features"] else ())
+        ]
 
     def prepare(self, image: Image.Image) -> Description:
-        maps = [(nearest_words(local_descriptors(image, self.name)["sift"], self.arrays["sift_words"]), SIFT_WORDS)]
-        if self.name != "bow":
-            hsv = np.asarray(image.resize((160, 128), Image.Resampling.BILINEAR).convert("HSV")).astype(int)
-            maps.append((hsv[..., 0] * 12 // 256 * 36 + hsv[..., 1] * 6 // 256 * 6 + hsv[..., 2] * 6 // 256, 432))
-        return Description(
-            [np.hstack([count_words(*words, grid) for words in maps]).astype(np.uint16) for grid in self.grids], None
-        )
+        found = local_descriptors(image, self.features)
+        maps = [(nearest_words(found[kind], words), len(words)) for kind, words in self.words]
+        cells = [np.hstack([count_words(*words, grid) for words in maps]).astype(dtype) for grid, dtype in self.grids]
+        vectors = [fisher_vector(found[kind], mixture) for kind, mixture in self.mixtures]
+        return Description(cells, np.concatenate(vectors).astype(np.float16) if vectors else None)
 
     def describe(self, prepared: Sequence[Description]) -> list[Description]:
         return list(prepared)
+
+
+def _count_dtype(grid: Grid) -> np.dtype:
+    """The smallest type that holds a cell whose words are all the same."""
+    return np.min_scalar_type(np.bincount(cell_of_sites(LATTICE, grid).ravel()).max())

@@ -1,6 +1,8 @@
 """Visual words: learning them, and finding the nearest."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -9,15 +11,24 @@ from ckn_cli.resources import limited
 ITERATIONS = 15
 
 
+@contextmanager
+def fitting() -> Iterator[None]:
+    """Run scikit-learn on one thread, where sums keep their order and so give the same bits at any --jobs."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    with limited(jobs=1), warnings.catch_warnings():
+        # A fixed number of iterations is enough, and plain pictures have fewer distinct patches than words.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
+
+
 def learn_words(descriptors: np.ndarray, n_words: int, seed: int) -> np.ndarray:
     """(n_descriptors, width) -> (n_words, width), by k-means."""
     from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
 
-    # On one thread the sums keep their order, so the words are the same bit for bit at any --jobs.
-    with limited(jobs=1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # plain pictures have fewer distinct patches than words
-        means = KMeans(n_words, init="random", n_init=1, max_iter=ITERATIONS, random_state=seed).fit(descriptors)
+    enough = np.resize(descriptors, (max(len(descriptors), n_words), descriptors.shape[1]))
+    with fitting():
+        means = KMeans(n_words, init="random", n_init=1, max_iter=ITERATIONS, random_state=seed).fit(enough)
     return means.cluster_centers_.astype(np.float32)
 
 

@@ -69,8 +69,13 @@ class DeepFeatures:
         self.cropped, self.with_whole = settings["cells"] == "cropped", settings["photo_features"]
         self.device = backbones.open_device(device)
         self.dtype = backbones.fastest_dtype(self.device)
+        # The named backbones stay far inside float16's range; nothing is known of other weights.
+        known = settings["features"] in BACKBONES and "weights" not in settings
+        self.stored_dtype = torch.float16 if known else torch.float32
         # Each photo is shown whole, or cell by cell, or both.
-        self.views = [box for grid in grids for box in cell_boxes(grid)] if self.cropped else []
+        self.views: list[tuple[float, ...]] = (
+            [box for grid in grids for box in cell_boxes(grid)] if self.cropped else []
+        )
         if self.with_whole or not self.cropped:
             self.views.append((0, 0, 1, 1))
         self.side = self.size * (max(map(max, grids)) if self.cropped else 1)
@@ -96,7 +101,7 @@ class DeepFeatures:
     def prepare(self, image: Image.Image) -> np.ndarray:
         """(n_views, size, size, 3) pixels."""
         boxes = np.array(self.views, float) * np.tile(image.size, 2)
-        return np.stack([image.resize((self.size, self.size), Image.Resampling.BICUBIC, tuple(box)) for box in boxes])
+        return np.array([image.resize((self.size, self.size), Image.Resampling.BICUBIC, tuple(box)) for box in boxes])
 
     def describe(self, prepared: Sequence[np.ndarray]) -> list[Description]:
         grids = [Grid(1, 1)] if self.cropped else self.grids
@@ -128,11 +133,7 @@ class DeepFeatures:
             else:
                 sites = _last_map(self.network, inputs)
             cells = torch.cat([_mean_of_cells(sites, grid) for grid in grids], dim=1)
-        return self._stored(cells), self._stored(whole)
-
-    def _stored(self, features: torch.Tensor) -> np.ndarray:
-        # The named backbones stay far inside float16's range; nothing is known of other weights.
-        return features.to(torch.float16 if self.name in BACKBONES.values() else torch.float32).cpu().numpy()
+        return cells.to("cpu", self.stored_dtype).numpy(), whole.to("cpu", self.stored_dtype).numpy()
 
 
 def _tokens(network: Any, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

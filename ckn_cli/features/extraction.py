@@ -86,7 +86,7 @@ def _learn_codebook(
     if not samples or (len(samples) < len(sample) and not skip_bad):
         # Mending these photos will change the codebook, so any work done with it now would be lost.
         raise refusal([fault for fault in map_photos(lambda *_: None, paths, side=1) if fault], len(paths))
-    return bow.learn_spec(options.features, samples, seed)
+    return bow.learn_spec(options, samples, seed)
 
 
 def _open_extractor(spec: ExtractorSpec, grids: Sequence[Grid], device: str, weights: Path | None) -> Extractor:

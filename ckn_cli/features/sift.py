@@ -12,6 +12,7 @@ WIDTH = BINS * BINS * ORIENTATIONS
 WINDOW_SIGMA = 2.0  # in bins
 CLIP = 0.2
 MIN_NORM = 0.3  # of a descriptor of grey levels 0..255; below it a patch is flat, and its descriptor fades to zero
+MIN_SUM = 3.0  # the same for RootSIFT; a lone straight edge sums to about this
 
 
 def centres(length: int) -> np.ndarray:
@@ -36,6 +37,11 @@ def dense_sift(grey: np.ndarray) -> np.ndarray:
     np.minimum(descriptors, CLIP * norms, out=descriptors)
     descriptors *= np.minimum(norms / MIN_NORM, 1) / np.maximum(_norms(descriptors), 1e-12)
     return descriptors.reshape(rows, cols, WIDTH)
+
+
+def root_sift(descriptors: np.ndarray) -> np.ndarray:
+    """Square roots of each descriptor's shares, so that distances are Hellinger's. Flat patches stay faint."""
+    return np.sqrt(descriptors / np.maximum(descriptors.sum(axis=-1, keepdims=True), MIN_SUM))
 
 
 def _norms(vectors: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import logging
 import sqlite3
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,6 +15,23 @@ from numpy.lib import format as npy
 from ckn_cli.data.artifacts import BlockArray
 from ckn_cli.errors import CknError
 from ckn_cli.resources import spans
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def resumable(output: Path) -> Iterator[Path]:
+    """Yield the place for the finished parts of `output`. They go when the block ends well, and else stay."""
+    parts = output.with_name(f"{output.name}.partial")
+    try:
+        yield parts
+    except BaseException:
+        if parts.exists() and Store(parts).is_empty():
+            parts.unlink()
+        elif parts.exists():
+            log.warning("The finished work is kept in %s, and the same command resumes it", parts)
+        raise
+    parts.unlink(missing_ok=True)
 
 
 def work_key(recipe: object, paths: Sequence[Path]) -> str:
@@ -47,6 +65,10 @@ class Store:
         with self._reporting(), self._database:
             self._database.executemany("INSERT OR REPLACE INTO arrays VALUES (?, ?, ?)", rows)
 
+    def is_empty(self) -> bool:
+        with self._reporting():
+            return self._database.execute("SELECT 1 FROM arrays LIMIT 1").fetchone() is None
+
     def names(self, key: str) -> list[str]:
         with self._reporting():
             return [name for (name,) in self._database.execute("SELECT name FROM arrays WHERE key = ?", (key,))]
@@ -72,8 +94,10 @@ class Store:
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except sqlite3.OperationalError as error:
             raise CknError(f"cannot keep finished work in {self.path or 'a temporary file'}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise CknError(f"cannot resume from {self.path}: {error}. Remove it to start afresh") from error
 
 
 def _encode(array: np.ndarray) -> bytes:
