@@ -1,0 +1,124 @@
+"""`ckn run`: from an experiment file to its table."""
+
+import logging
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ckn_cli.commands.listing import echo_text
+from ckn_cli.commands.options import EXISTING_FILE, EXISTING_FOLDER, Parsed, budgeted, output_option
+from ckn_cli.errors import CknError
+from ckn_cli.features.options import Shard
+
+if TYPE_CHECKING:
+    from ckn_cli.experiments.plan import Family, Plan
+    from ckn_cli.experiments.runner import Failures
+
+log = logging.getLogger(__name__)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, _, value = text.partition("=")
+    if not (key and value):
+        raise CknError(f"{text!r} needs a name, an equals sign and a value")
+    return key, value
+
+
+def pairs_option(flag: str, name: str, form: str, text: str) -> Any:
+    return click.option(flag, name, type=Parsed(form, _pair), metavar=form, multiple=True, help=text)
+
+
+@click.command()
+@click.argument("file", metavar="EXPERIMENT", type=EXISTING_FILE)
+@output_option("The folder for the results.")
+@click.option("--data", type=EXISTING_FOLDER, help="The folder that holds the experiment's label tables.")
+@pairs_option("--split", "files", "NAME=FILE", "Another table for a split, such as test=val.csv.")
+@click.option("--data-name", help="What the results call the data.")
+@pairs_option("--set", "changes", "KEY=VALUES", "Replace a setting in all cells, such as seed=0,1,2.")
+@pairs_option("--only", "only", "KEY=VALUES", "Keep the cells that have one of these values, such as grid=2x2,4x5.")
+@click.option("--cache", type=click.Path(file_okay=False, path_type=Path), help="[default: OUTPUT/cache]")
+@click.option("--features-files", metavar="PATTERN", help="Features that you have: {features}-{grid}-{split}.npz.")
+@click.option("--device", default="cpu", show_default=True, help="Deep features: where to run, such as cuda.")
+@click.option("--keep-models", is_flag=True, help="Keep each cell's model in the cache.")
+@click.option("--dry-run", is_flag=True, help="List what is left to do.")
+@click.option("--shard", type=Parsed("I/N", Shard.parse), help="Do the Ith of N shares, and write no table.")
+@click.option("--extract-only", is_flag=True, help="Stop after the features. --shard then divides the photos.")
+@click.option("--merge", is_flag=True, help="Compute nothing, and write the table from the cache.")
+@budgeted
+def command(
+    file: Path, output: Path, dry_run: bool, shard: Shard | None, extract_only: bool, merge: bool, **inputs: Any
+) -> None:
+    """Run the cells of an EXPERIMENT file that are not in the cache, and write its table."""
+    from ckn_cli.experiments.outputs import as_plain_text, write_outputs
+    from ckn_cli.experiments.plan import share
+    from ckn_cli.experiments.published import Figures
+    from ckn_cli.experiments.runner import run_families
+
+    if merge and (shard or extract_only):
+        raise CknError("--merge computes nothing, so it does not go with --shard or --extract-only")
+    plan = _plan(file, output, **inputs)
+    published, families = Figures.read(plan.experiment.published), plan.families()
+    if shard and not extract_only:
+        families = share(families, shard)
+    if dry_run:
+        return _list_work(plan, families)
+    if extract_only:
+        for extractor, grids in plan.extractions(plan.left(families)).items():
+            plan.features.prepare(extractor, grids, shard)
+        return
+    output.mkdir(parents=True, exist_ok=True)
+    failures = {} if merge else run_families(plan, families)
+    if not shard:
+        echo_text(as_plain_text(write_outputs(plan, published, output)).rstrip())
+        log.info("Wrote results.csv, table.txt, table.tex and report.html in %s.", output)
+    _refuse_unfinished(plan, families, failures)
+
+
+def _plan(
+    file: Path,
+    output: Path,
+    data: Path | None,
+    files: Any,
+    data_name: str | None,
+    changes: Any,
+    only: Any,
+    cache: Path | None,
+    features_files: str | None,
+    device: str,
+    keep_models: bool,
+) -> "Plan":
+    from ckn_cli.experiments.datasets import open_dataset
+    from ckn_cli.experiments.definition import parse_values, read_experiment
+    from ckn_cli.experiments.feature_cache import FeatureCache
+    from ckn_cli.experiments.plan import Plan
+
+    if output.exists() and not output.is_dir():
+        raise CknError(f"the output {output} is a file. Give a folder")
+    if features_files and "{split}" not in features_files:
+        raise CknError("--features-files must hold {split}, as in 'features/{features}-{grid}-{split}.npz'")
+    experiment, cache = read_experiment(file), (cache or output / "cache").resolve()
+    cells = experiment.expanded(*({key: parse_values(text) for key, text in pairs} for pairs in (changes, only)))
+    dataset = open_dataset(experiment.data, data, dict(files), data_name, cache)
+    pattern = os.path.abspath(os.path.expanduser(features_files)) if features_files else None
+    features = FeatureCache(cache / "features", dataset.sources, pattern, device)
+    return Plan(experiment, cells, dataset, features, cache / "fits", keep_models)
+
+
+def _list_work(plan: "Plan", families: "list[Family]") -> None:
+    left = plan.left(families)
+    for extractor, grids in plan.extractions(left).items():
+        echo_text(f"extract {extractor.features} for {', '.join(map(str, grids))}")
+    for family in left:
+        for fit in family:
+            echo_text(f"compute {plan.fit_name(fit)}")
+    click.echo(f"{sum(not plan.is_done(cell.fit) for cell in plan.cells)} of {len(plan.cells)} cells are left.")
+
+
+def _refuse_unfinished(plan: "Plan", families: "list[Family]", failures: "Failures") -> None:
+    left = {fit for family in plan.left(families) for fit in family}
+    lines = [f"  {plan.name(c)}: {failures.get(c.fit, 'not run')}" for c in plan.cells if c.fit in left]
+    if lines:
+        count = f"{len(lines)} of {len(plan.cells)} cells are not finished. The finished ones are kept."
+        raise CknError("\n".join([count, *lines]))

@@ -1,0 +1,1 @@
+"""Grids of settings, run with one cache and set beside published figures."""

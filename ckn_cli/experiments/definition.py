@@ -1,0 +1,129 @@
+"""Experiment files."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Struct, field
+
+from ckn_cli.data.text import read_text
+from ckn_cli.errors import CknError
+from ckn_cli.experiments.cells import Cell, Values, check_names, expand
+from ckn_cli.metrics.annotation import METRICS
+
+MEASURES = (*METRICS, "relative_error", "steps", "seconds", "seconds_per_step")
+Positive = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class Section(Struct, forbid_unknown_fields=True):
+    """A part of the file, in which a mistyped key is refused."""
+
+
+class Simulation(Section):
+    """Cuts `train` into `dev`, with all its labels, and `external`, with one label a photo."""
+
+    dev_photos: Positive
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+
+class Data(Section):
+    name: str | None = None
+    test_photos: int | None = None  # data of another size is not given the name
+    splits: dict[str, str] = field(default_factory=lambda: {"train": "train.csv", "test": "test.csv"})
+    reference: str | None = None  # the fully labelled split that enrichment learns from
+    scenes: dict[str, Positive] = {}
+    simulate: Simulation | None = None
+
+
+class Comparison(Section):
+    """How often the variant `a` is not worse than `b`."""
+
+    a: str
+    b: str
+    published: list[float] = []
+
+
+class Layout(Section):
+    show: list[str] = []
+    metrics: dict[str, str] = field(default_factory=lambda: {name: name for name in METRICS})  # and their headings
+    comparisons: list[Comparison] = []
+
+
+class Published(Section):
+    data: str
+    cells: str | None = None
+    methods: str | None = None
+    target: str | None = None
+
+
+class Experiment(Section):
+    title: str
+    cells: list[Values] = field(default_factory=lambda: [{}])
+    notes: list[str] = []
+    data: Data = field(default_factory=Data)
+    settings: Values = {}
+    table: Layout = field(default_factory=Layout)
+    published: Published | None = None
+
+    def expanded(self, changes: Mapping[str, list[Any]], only: Mapping[str, list[Any]]) -> list[Cell]:
+        """The cells, with `changes` in place of the file's values, that have one of the values in `only`."""
+        check_names(only)
+        shared = [{**block, **self.settings, **block, **changes} for block in self.cells]  # in the block's own order
+        cells = [cell for cell in expand(shared) if cell.matches(only)]
+        if not cells:
+            raise CknError("no cell has the values that --only asks for. List the cells with --dry-run")
+        return cells
+
+
+def read_experiment(path: Path) -> Experiment:
+    content = _read(path, ())
+    try:
+        experiment = msgspec.convert(content, Experiment)
+        check_names(experiment.table.show)
+        check_names(experiment.table.metrics, MEASURES, "metric")
+        if experiment.published and experiment.published.target:
+            check_names([experiment.published.target], experiment.table.metrics, "metric of the table")
+        for comparison in experiment.table.comparisons:
+            expand([{"variant": [comparison.a, comparison.b]}])
+            if len(comparison.published) not in (0, len(experiment.table.metrics)):
+                raise CknError("a comparison needs one published figure for each metric of the table")
+        if not experiment.cells:
+            raise CknError("cells is an empty list")
+        experiment.expanded({}, {})
+    except (msgspec.ValidationError, CknError) as error:
+        raise CknError(f"{path}: {str(error).replace('`$.', '`')}") from error
+    return experiment
+
+
+def _read(path: Path, children: tuple[Path, ...]) -> Values:
+    """A file's content over that of the file which it `extends`, key by key within each section."""
+    if path.resolve() in children:
+        raise CknError(f"{path} extends itself")
+    try:
+        content = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise CknError(f"{path} is not valid TOML: {error}") from error
+    published = content.get("published")
+    for key in ("cells", "methods"):
+        if isinstance(published, dict) and isinstance(published.get(key), str):
+            published[key] = str(path.parent / published[key])
+    if "extends" not in content:
+        return content
+    merged = _read(path.parent / str(content.pop("extends")), (*children, path.resolve()))
+    for key, value in content.items():
+        merged[key] = merged[key] | value if isinstance(value, dict) and isinstance(merged.get(key), dict) else value
+    return merged
+
+
+def parse_values(text: str) -> list[Any]:
+    """Values joined by commas. Each is read as in TOML, where that can be done, and is otherwise a text."""
+
+    def parse(word: str) -> Any:
+        try:
+            return tomllib.loads(f"value = {word}")["value"]
+        except tomllib.TOMLDecodeError:
+            return word
+
+    return [parse(word.strip()) for word in text.split(",")]

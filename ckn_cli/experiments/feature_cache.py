@@ -1,0 +1,140 @@
+"""An experiment's features: the user's own files where there are any, and otherwise extracted once and kept."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from ckn_cli.data.artifacts import Artifact, write_artifact
+from ckn_cli.data.feature_sets import ExtractorSpec, FeatureSet
+from ckn_cli.data.grid import Grid
+from ckn_cli.data.labels import LabelTable
+from ckn_cli.errors import CknError
+from ckn_cli.experiments.cells import Extractor
+from ckn_cli.experiments.datasets import TEST
+from ckn_cli.experiments.digests import file_digest, key_of
+from ckn_cli.features.extraction import create_spec, extract
+from ckn_cli.features.options import ExtractorOptions, Shard
+from ckn_cli.features.shards import merge
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FeatureCache:
+    folder: Path
+    sources: dict[str, LabelTable]
+    pattern: str | None = None  # of the user's files, with {features}, {grid} and {split}
+    device: str = "cpu"
+    _digests: dict[Path | str, str] = field(default_factory=dict, init=False)  # of files, and of splits' photos
+
+    def key(self, extractor: Extractor, grid: Grid, split: str) -> str:
+        """What decides these features. It is known before they are extracted."""
+        if given := self._given(extractor, grid):
+            return self._file_key(given[split])
+        return key_of(self._extractor_key(extractor), grid, self._photos_key(split))
+
+    def path(self, extractor: Extractor, grid: Grid, split: str) -> Path:
+        given = self._given(extractor, grid)
+        return given[split] if given else self.folder / f"{self.key(extractor, grid, split)}.npz"
+
+    def has(self, extractor: Extractor, grid: Grid) -> bool:
+        return all(self.path(extractor, grid, split).exists() for split in self.sources)
+
+    def load(self, extractor: Extractor, grid: Grid, split: str) -> FeatureSet:
+        features = FeatureSet.load(self.path(extractor, grid, split))
+        held = {**(features.extractor.settings if features.extractor else {}), "grid": features.grid}
+        for name, wanted in {**asdict(extractor), "weights": None, "grid": grid}.items():
+            if wanted is not None and held.get(name, wanted) != wanted:
+                raise CknError(f"{features.name} has {name} {held[name]}, but the cell needs {wanted}")
+        return features
+
+    def prepare(self, extractor: Extractor, grids: Sequence[Grid], shard: Shard | None = None) -> None:
+        """Make the files that are missing, in one pass for all grids, or a shard's part of each."""
+        for split in self.sources:
+            targets = {grid: self.path(extractor, grid, split) for grid in grids}
+            targets = {grid: _part(path, shard) for grid, path in targets.items() if not path.exists()}
+            if not targets:
+                continue
+            self.folder.mkdir(parents=True, exist_ok=True)
+            work = self.folder / key_of(self._extractor_key(extractor), self._photos_key(split), shard)
+            with FileLock(work.with_suffix(".lock")):
+                left = {grid: path for grid, path in targets.items() if not (path.exists() or _join_parts(path))}
+                if left:
+                    self._extract(extractor, split, shard, left, work.with_suffix(".partial"))
+
+    def _extract(
+        self, extractor: Extractor, split: str, shard: Shard | None, targets: dict[Grid, Path], partial: Path
+    ) -> None:
+        table, grids = self.sources[split], list(targets)
+        span = shard.span(len(table.ids)) if shard else slice(None)
+        spec = self._spec(extractor)
+        log.info("Extracting %s from %s, for %s.", extractor.features, split, ", ".join(map(str, grids)))
+        sets = extract(table.ids[span], table.photo_paths()[span], spec, grids, device=self.device, parts=partial)
+        for features in sets:
+            features.save(targets[features.grid])
+        partial.unlink()
+
+    def _spec(self, extractor: Extractor) -> ExtractorSpec:
+        """The extractor with its codebook, which the first job to need it learns for all."""
+        path = self.folder / f"{self._extractor_key(extractor)}.extractor.npz"
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                tables = [table for split, table in self.sources.items() if split != TEST]
+                spec = create_spec(_options(extractor), [photo for table in tables for photo in table.photo_paths()])
+                write_artifact(path, "features", {}, spec.stored())
+        stored = ExtractorSpec.read(Artifact(path, "features"))
+        assert stored
+        return stored
+
+    def _given(self, extractor: Extractor, grid: Grid) -> dict[str, Path]:
+        """The user's file for each split, or nothing."""
+        if self.pattern is None:
+            return {}
+        name = self.pattern.replace("{features}", extractor.features).replace("{grid}", str(grid))
+        paths = {split: Path(name.replace("{split}", split)) for split in self.sources}
+        missing = [path for path in paths.values() if not path.is_file()]
+        if 0 < len(missing) < len(paths):
+            raise CknError(f"{missing[0]} is missing. All splits must share an extractor, so give all or none of them")
+        return {} if missing else paths
+
+    def _extractor_key(self, extractor: Extractor) -> str:
+        weights = _options(extractor).weights
+        photos = [self._photos_key(split) for split in self.sources if split != TEST]
+        return key_of(asdict(replace(extractor, weights=self._file_key(weights) if weights else None)), photos)
+
+    def _file_key(self, path: Path) -> str:
+        if path not in self._digests:
+            self._digests[path] = file_digest(path)
+        return self._digests[path]
+
+    def _photos_key(self, split: str) -> str:
+        if split not in self._digests:
+            table = self.sources[split]
+            self._digests[split] = key_of(table.ids, [file_digest(path) for path in table.photo_paths()])
+        return self._digests[split]
+
+
+def _options(extractor: Extractor) -> ExtractorOptions:
+    options = asdict(extractor)
+    options["weights"] = Path(extractor.weights) if extractor.weights else None
+    return ExtractorOptions(**options)
+
+
+def _part(path: Path, shard: Shard | None) -> Path:
+    return path.with_suffix(f".{shard.number}-of-{shard.total}.npz") if shard else path
+
+
+def _join_parts(path: Path) -> bool:
+    """Make `path` from its shards' parts, if all of them are there."""
+    for first in path.parent.glob(f"{path.stem}.1-of-*.npz"):
+        total = int(first.stem.rpartition("-")[2])
+        parts = [_part(path, Shard(number, total)) for number in range(1, total + 1)]
+        if all(part.exists() for part in parts):
+            merge([FeatureSet.load(part) for part in parts]).save(path)
+            for part in parts:
+                part.unlink()
+            return True
+    return False

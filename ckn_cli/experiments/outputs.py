@@ -1,0 +1,102 @@
+"""The files that an experiment ends with."""
+
+import csv
+import io
+import re
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+
+from tabulate import LATEX_ESCAPE_RULES, tabulate
+
+from ckn_cli.data.files import write_text
+from ckn_cli.data.text import defuse
+from ckn_cli.experiments.cells import as_text, given_keys
+from ckn_cli.experiments.definition import MEASURES
+from ckn_cli.experiments.plan import Plan
+from ckn_cli.experiments.published import Figures
+from ckn_cli.experiments.results import Result, collect, predictions_of
+from ckn_cli.experiments.tables import Table, make_table
+from ckn_cli.metrics.annotation import METRICS
+
+CHOSEN = ("variant", "kernel", "outer", "outer_gamma", "pooling", "C", "photo_weight", "enrich", "enrich_as")
+GALLERY_CELLS = 3
+# After a row's \\, LaTeX would take [ or * for that command's own.
+LATEX = str.maketrans(LATEX_ESCAPE_RULES | {"[": "{[}", "*": "{*}", "|": r"\textbar{}", "±": r"$\pm$", "\n": " "})
+
+
+def write_outputs(plan: Plan, published: Figures, folder: Path) -> Table:
+    results = collect(plan)
+    table, scored = make_table(plan, results, published), [result for result in results if "f1" in result.figures]
+    files = _file_names(plan)
+    for result, file in zip(results, files, strict=True):
+        if "f1" in result.figures:
+            (folder / file).parent.mkdir(exist_ok=True)
+            predictions_of(plan, result.cell).save(folder / file)
+    write_text(folder / "results.csv", _csv(plan, results, published, files))
+    write_text(folder / "table.txt", as_plain_text(table))
+    write_text(folder / "table.tex", as_latex(table))
+    _write_page(plan, table, scored, folder / "report.html")
+    return table
+
+
+def _file_names(plan: Plan) -> list[str]:
+    """For each cell's predictions. The number keeps apart the names that differ only in punctuation."""
+    words = [re.sub(r"[^\w.]+", "-", " ".join(map(cell.text, plan.keys)), flags=re.ASCII) for cell in plan.cells]
+    return [f"predictions/{number:03}-{word.strip('-')[:100]}.npz" for number, word in enumerate(words, 1)]
+
+
+def _csv(plan: Plan, results: Sequence[Result], published: Figures, files: Sequence[str]) -> str:
+    keys = list(dict.fromkeys([*plan.keys, *given_keys(plan.cells)]))
+    rows = []
+    for result, file in zip(results, files, strict=True):
+        cell, figures = result.cell, result.figures
+        theirs = published.of(cell) if published.data == plan.dataset.name else {}
+        row = {"data": plan.dataset.name} | {key: cell.text(key) for key in keys}
+        for name in MEASURES:
+            # A cell's own `steps` setting, where it has one, is also the number that was taken.
+            row[name] = as_text(round(figures[name], 4)) if name in figures else row.get(name, "")
+        row |= {f"paper_{name}": theirs.get(name, "") for name in MEASURES}
+        row |= {f"chosen_{key}": "" if key in cell.values else as_text(result.chosen.get(key)) for key in CHOSEN}
+        row["predictions"] = file if "f1" in figures else ""
+        rows.append(row | {"cache_key": plan.place(cell.fit).name, "status": "done" if figures else "unfinished"})
+    columns = [column for column in rows[0] if column in METRICS or any(row[column] for row in rows)]
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([columns, *([defuse(row[key]) for key in columns] for row in rows)])
+    return text.getvalue()
+
+
+def _alignment(table: Table) -> list[str]:
+    return ["left" if column < table.n_names else "right" for column in range(len(table.header))]
+
+
+def as_plain_text(table: Table) -> str:
+    body = tabulate(table.rows, table.header, "simple", colalign=_alignment(table), disable_numparse=True)
+    notes = [textwrap.fill(note, 110, break_on_hyphens=False) for note in table.notes]
+    return "\n".join([table.caption, "", body, "", *notes, ""])
+
+
+def as_latex(table: Table) -> str:
+    """For a document that uses the packages booktabs and longtable."""
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(cell.translate(LATEX) for cell in cells) + r" \\"
+
+    lines = [
+        rf"\begin{{longtable}}{{{''.join(side[0] for side in _alignment(table))}}}",
+        rf"\caption{{{table.caption.translate(LATEX)}}} \\",
+        *(r"\toprule", line(table.header), r"\midrule", r"\endhead"),
+        *map(line, table.rows),
+        *(r"\bottomrule", r"\end{longtable}"),
+    ]
+    return "\n\n".join(["\n".join(lines), *(note.translate(LATEX) for note in table.notes)]) + "\n"
+
+
+def _write_page(plan: Plan, table: Table, scored: Sequence[Result], path: Path) -> None:
+    """The table, over a gallery of the cells with the best `mf_concept`."""
+    from ckn_cli.report.page import write_report
+
+    best = sorted(scored, key=lambda result: -result.figures["mf_concept"])[:GALLERY_CELLS]
+    systems = {plan.name(result.cell): predictions_of(plan, result.cell) for result in best}
+    tables = [(table.caption, table.header, table.rows)]
+    write_report(path, systems, plan.dataset.truth, title=table.caption, tables=tables, notes=table.notes)

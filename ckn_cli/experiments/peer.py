@@ -1,0 +1,68 @@
+"""The baseline that needs none of this toolkit: scikit-learn's one-vs-rest linear SVM on one vector per photo."""
+
+import numpy as np
+
+from ckn_cli.data.artifacts import BlockArray
+from ckn_cli.data.feature_sets import FeatureSet
+from ckn_cli.data.predictions import Predictions
+from ckn_cli.kernels.cells import normalise
+from ckn_cli.learning.collection import Collection
+from ckn_cli.learning.settings import Settings
+from ckn_cli.learning.tasks import make_folds
+from ckn_cli.metrics.ranking import average_precision
+from ckn_cli.resources import budget
+
+COSTS = (0.1, 0.3, 1.0, 3.0, 10.0)
+JUDGING_LABELS = 40  # each cost trains this many SVMs
+CONSTANT_SCORE = 1e3  # for a label that is on no training photo, or on all
+
+
+def linear_svc(collection: Collection, test: FeatureSet, settings: Settings) -> Predictions:
+    """Score the test photos. Without `settings.C`, held-out training photos choose it."""
+    test.check_like(collection.grid, _widths(collection), collection.extractor, "the training features")
+    if collection.whole and test.photo_features and settings.photo_weight != 0:
+        known, new = (_vectors(array, "unit") for array in (collection.whole.raw, test.finite(test.photo_features)))
+    else:
+        method, parts = settings.normalize or collection.cells.usual_method, collection.cells.parts
+        known, new = (_vectors(array, method, parts) for array in (collection.cells.raw, test.finite(test.features)))
+    truth = collection.truth == 1
+    C = settings.C or _choose_cost(known, truth, make_folds(collection.truth, collection.reference, settings.seed)[0])
+    scores = _scores(known, truth, new, C)
+    return Predictions(test.ids, collection.labels, scores, scores > 0, settings={"model": {"C": C}})
+
+
+def _widths(collection: Collection) -> tuple[int, int]:
+    return collection.cells.raw.shape[2], collection.whole.raw.shape[2] if collection.whole else 0
+
+
+def _vectors(array: BlockArray, method: str, parts: tuple[int, ...] = ()) -> np.ndarray:
+    """The mean of each photo's cells, normalised: (n_images, n_features)."""
+    means = [block.reshape(len(block), -1, block.shape[-1]).mean(axis=1, dtype=float) for block in array.blocks()]
+    return normalise(np.vstack(means), method, parts)
+
+
+def _choose_cost(vectors: np.ndarray, truth: np.ndarray, held_out: np.ndarray) -> float:
+    """The cost with the best held-out mAP, on labels spread evenly from the rarest to the commonest."""
+    rest = np.setdiff1d(np.arange(len(truth)), held_out)
+    labels = [label for label in np.argsort(truth.sum(axis=0), kind="stable") if truth[held_out, label].any()]
+    if not labels:
+        return 1.0
+    truth = truth[:, np.array(labels)[np.unique(np.linspace(0, len(labels) - 1, JUDGING_LABELS).astype(int))]]
+    return max(
+        COSTS,
+        key=lambda C: average_precision(
+            truth[held_out], _scores(vectors[rest], truth[rest], vectors[held_out], C)
+        ).mean(),
+    )
+
+
+def _scores(known: np.ndarray, truth: np.ndarray, new: np.ndarray, C: float) -> np.ndarray:
+    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.svm import LinearSVC
+
+    scores = np.tile(np.where(truth.all(axis=0), CONSTANT_SCORE, -CONSTANT_SCORE), (len(new), 1))
+    mixed = truth.any(axis=0) & ~truth.all(axis=0)
+    if mixed.any():
+        peer = OneVsRestClassifier(LinearSVC(C=C, dual=True, max_iter=10_000, random_state=0), n_jobs=budget().jobs)
+        scores[:, mixed] = peer.fit(known, truth[:, mixed].astype(int)).decision_function(new).reshape(len(new), -1)
+    return scores.astype(np.float32)

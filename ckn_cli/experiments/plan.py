@@ -1,0 +1,107 @@
+"""The fits that an experiment needs, their order, and their places in the cache."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ckn_cli.data.grid import Grid
+from ckn_cli.errors import CknError
+from ckn_cli.experiments.cells import Cell, Extractor, Fit, check_names, telling_keys
+from ckn_cli.experiments.datasets import TEST, Dataset
+from ckn_cli.experiments.definition import Experiment
+from ckn_cli.experiments.digests import key_of
+from ckn_cli.experiments.feature_cache import FeatureCache
+from ckn_cli.features.options import Shard
+
+RECORD, PREDICTIONS, CONTEXT, MODEL = "record.json", "predictions.npz", "context.npz", "model.npz"
+Family = list[Fit]  # a fit, and then those that start from it
+
+
+@dataclass(frozen=True)
+class Plan:
+    experiment: Experiment
+    cells: list[Cell]
+    dataset: Dataset
+    features: FeatureCache
+    folder: Path  # with a folder for each fit
+    keep_models: bool = False
+
+    def __post_init__(self) -> None:
+        reference = self.dataset.reference
+        for cell in self.cells:
+            check_names(cell.fit.splits, [split for split in self.dataset.splits if split != TEST], "training split")
+            if not reference and (cell.rule.late or cell.fit.settings.enrich != "none"):
+                raise CknError("enrichment needs `reference` under [data]: the name of the fully labelled split")
+            if reference in cell.fit.splits[:-1]:
+                raise CknError(f"train = {cell.fit.setup.train!r} must end with the reference split, {reference}")
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The settings that name a cell."""
+        return telling_keys(self.cells, self.experiment.table.show)
+
+    def name(self, cell: Cell, keys: Iterable[str] | None = None) -> str:
+        named = [(key, cell.text(key)) for key in (self.keys if keys is None else keys) if cell.text(key)]
+        return " ".join(text if key == "name" else f"{key}={text}" for key, text in named) or "defaults"
+
+    def fit_name(self, fit: Fit) -> str:
+        own = [self.name(cell) for cell in self.cells if cell.fit == fit]
+        return own[0] if own else next(f"the start of {self.name(c)}" for c in self.cells if c.fit.parent == fit)
+
+    def families(self) -> list[Family]:
+        """All fits, with those that share features, and then a kernel, next to each other."""
+        families: dict[Fit, Family] = {}
+        for fit in dict.fromkeys(cell.fit for cell in self.cells):
+            family = families.setdefault(fit.parent or fit, [fit.parent or fit])
+            family += [fit] if fit.parent else []
+        first: dict[tuple, int] = {}
+
+        def place(family: Family) -> list[int]:
+            fit = family[0]
+            shared = fit.extractor, fit.grid, fit.splits, fit.settings.kernel, fit.settings.normalize
+            return [first.setdefault(shared[: depth + 1], len(first)) for depth in range(len(shared))]
+
+        return sorted(families.values(), key=place)
+
+    def left(self, families: Iterable[Family]) -> list[Family]:
+        return [fits for family in families if (fits := [fit for fit in family if not self.is_done(fit)])]
+
+    def extractions(self, families: Iterable[Family]) -> dict[Extractor, list[Grid]]:
+        """The grids that each extractor has yet to describe for these fits."""
+        grids = defaultdict(list)
+        for extractor, grid in dict.fromkeys((family[0].extractor, family[0].grid) for family in families):
+            if not self.features.has(extractor, grid):
+                grids[extractor].append(grid)
+        return dict(grids)
+
+    def place(self, fit: Fit) -> Path:
+        """The fit's folder, named by its inputs' content and its settings."""
+        splits, reference = self.dataset.splits, self.dataset.reference
+        inputs = [
+            (self.features.key(fit.extractor, fit.grid, splits[name].source), name == TEST or splits[name].key)
+            for name in (*fit.splits, *([reference] if reference else []), TEST)
+        ]
+        return self.folder / key_of(inputs, asdict(fit.extractor), fit.grid, asdict(fit.setup), asdict(fit.settings))
+
+    def record(self, fit: Fit) -> dict[str, Any] | None:
+        """What a finished fit measured and chose. It is written after the fit's other files."""
+        try:
+            return json.loads((self.place(fit) / RECORD).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def is_done(self, fit: Fit) -> bool:
+        record = self.record(fit)
+        wanted = [MODEL] if self.keep_models and fit.setup.method == "ckn" else []
+        return record is not None and all((self.place(fit) / name).exists() for name in record["files"] + wanted)
+
+
+def share(families: list[Family], shard: Shard) -> list[Family]:
+    """A shard's consecutive families. Shards beyond the number of families get none."""
+    if shard.number > len(families):
+        return []
+    return families[Shard(shard.number, min(shard.total, len(families))).span(len(families))]
