@@ -1,0 +1,139 @@
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ckn_cli.commands.listing import echo_text
+from ckn_cli.commands.options import EXISTING_FILE, budgeted, output_option
+from ckn_cli.data.files import check_output
+from ckn_cli.errors import CknError, name_some
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from ckn_cli.annotation.model import Model
+    from ckn_cli.data.feature_sets import FeatureSet
+
+log = logging.getLogger(__name__)
+
+USUAL_ROWS = 4
+
+model_argument = click.argument("model_file", metavar="MODEL", type=EXISTING_FILE)
+figure_option = output_option("The figure to write: .png, .svg or .pdf.")
+
+
+@click.group()
+def command() -> None:
+    """Draw a model's context, a label's evidence or learning curves."""
+
+
+@command.command()
+@model_argument
+@figure_option
+@click.option("--photo", "photo_file", type=EXISTING_FILE, help="Draw over this photo.  [default: a blank grid]")
+@click.option("--label", "labels", multiple=True, help="A label of a classwise model. May be repeated.")
+@click.option("--layer", "layers", multiple=True, type=int, help="A layer, from 1 at the input. May be repeated.")
+def context(
+    model_file: Path, output: Path, photo_file: Path | None, labels: tuple[str, ...], layers: tuple[int, ...]
+) -> None:
+    """Draw the learned context, per layer and per label, beside the handcrafted one."""
+    from ckn_cli.data.photos import read_photo
+    from ckn_cli.report.contexts import context_figure, distinctive_groups
+    from ckn_cli.report.figures import PHOTO_SIDE
+
+    model = _start(model_file, output, photo_file)
+    columns, groups = _columns(model, labels), {"Learned": 0}
+    if len(model.network.mask) > 1:
+        if not columns and len(model.labels) > USUAL_ROWS:
+            log.info("Drawing the %d labels with the most distinctive contexts. --label chooses others.", USUAL_ROWS)
+        groups = {model.labels[column]: column for column in columns or distinctive_groups(model.network, USUAL_ROWS)}
+    elif labels:
+        log.warning("All labels of %s share one context. Only --variant classwise learns one per label.", model_file)
+    photo = read_photo(photo_file, PHOTO_SIDE).image if photo_file else None
+    _finish(context_figure(model.network, groups, photo, layers), output)
+
+
+@command.command()
+@model_argument
+@click.argument("photo_file", metavar="PHOTO", type=EXISTING_FILE)
+@figure_option
+@click.option("--label", "labels", multiple=True, help="May be repeated.  [default: the photo's best keywords]")
+@click.option("--features", "features_file", type=EXISTING_FILE, help="Take the photo's features from this file.")
+@budgeted
+def evidence(
+    model_file: Path, photo_file: Path, output: Path, labels: tuple[str, ...], features_file: Path | None
+) -> None:
+    """Draw each cell's share of a label's score on a photo, and the label's box."""
+    from ckn_cli.data.photos import read_photo
+    from ckn_cli.features.extraction import extract
+    from ckn_cli.report.evidence import evidence_figure
+    from ckn_cli.report.figures import PHOTO_SIDE
+
+    model = _start(model_file, output, photo_file, features_file)
+    columns, photo = _columns(model, labels), read_photo(photo_file, PHOTO_SIDE).image
+    if features_file:
+        features = _stored_features(features_file, photo_file)
+    elif model.extractor:
+        (features,) = extract([photo_file.name], [photo_file], model.extractor, [model.grid])
+    else:
+        raise CknError(f"{model_file} was trained on your own features. Give the file with this photo's as --features")
+    _finish(evidence_figure(model, features, photo, columns), output)
+
+
+@command.command()
+@model_argument
+@figure_option
+def curves(model_file: Path, output: Path) -> None:
+    """Draw the objective and the held-out mAP at each step of a model's training."""
+    from ckn_cli.report.curves import curves_figure
+
+    _finish(curves_figure(_start(model_file, output).settings["history"]), output)
+
+
+def _start(model_file: Path, output: Path, *inputs: Path | None) -> "Model":
+    """Check the output, and then load the model."""
+    from ckn_cli.annotation.model import Model
+    from ckn_cli.report.figures import figure_format
+
+    check_output(output, [model_file, *inputs])
+    figure_format(output)
+    return Model.load(model_file)
+
+
+def _finish(figure: "Figure", output: Path) -> None:
+    from ckn_cli.report.figures import save_figure
+
+    save_figure(figure, output)
+    echo_text(f"Wrote {output}.")
+
+
+def _columns(model: "Model", labels: Sequence[str]) -> list[int]:
+    from ckn_cli.data.labels import fold, label_positions
+
+    positions = label_positions(model.labels, model.name)
+    if unknown := [label for label in labels if fold(label) not in positions]:
+        raise CknError(f"{model.name} has no label {name_some(unknown)}. It has {name_some(model.labels, 20)}")
+    return [positions[fold(label)] for label in labels]
+
+
+def _stored_features(features_file: Path, photo_file: Path) -> "FeatureSet":
+    """The photo's row of a features file."""
+    from dataclasses import replace
+
+    import numpy as np
+
+    from ckn_cli.data.feature_sets import FeatureSet
+    from ckn_cli.data.path_matching import match_paths
+
+    stored = FeatureSet.load(features_file)
+    pairs = match_paths([os.path.abspath(photo_file)], stored.ids).pairs
+    if not pairs:
+        raise CknError(f"no single photo of {features_file} is {photo_file}. Its ids are {name_some(stored.ids, 3)}")
+    rows = np.array([pairs[0]])
+    whole = stored.photo_features.select(rows) if stored.photo_features else None
+    return replace(
+        stored, ids=[stored.ids[pairs[0]]], features=stored.features.select(rows), photo_features=whole, sizes=None
+    )

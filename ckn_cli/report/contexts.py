@@ -1,0 +1,122 @@
+"""Pictures of the context: the entries of P_c as arrows, layer by layer, as in the paper's Figs. 4 and 5."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from PIL import Image
+
+from ckn_cli.context.neighbourhoods import Neighbourhoods
+from ckn_cli.context.network import Network
+from ckn_cli.data.grid import Grid
+from ckn_cli.errors import CknError
+from ckn_cli.report.figures import NEGATIVE, POSITIVE, check_panels, photo_panels, show, styled
+
+MAX_COLUMNS = 5
+# The outline of an arrow of length 1 that is centred on 0 and points to 1, in the complex plane.
+ARROW = np.array([0.5, -0.1 + 0.42j, -0.1 + 0.17j, -0.5 + 0.17j, -0.5 - 0.17j, -0.1 - 0.17j, -0.1 - 0.42j])
+
+Part = tuple[str, np.ndarray, bool]  # a panel's title and values, and whether they are a mask or link weights
+
+
+@styled
+def context_figure(
+    network: Network, groups: dict[str, int], photo: Image.Image | None = None, layers: Sequence[int] = ()
+) -> Figure:
+    """The handcrafted context, and beside it what was learned. `groups` names the rows of a classwise network.
+
+    `layers` count from 1 at the input, and the default is all.
+    """
+    neighbourhoods, depth = network.neighbourhoods, network.weights.shape[1]
+    if not network.weights.size and (network.mask == 1).all():
+        raise CknError("this model has no context to draw: it links no cells, and has no attention mask")
+    if beyond := [layer for layer in layers if not 1 <= layer <= depth]:
+        raise CknError(f"there is no layer {beyond[0]}: the number of this model's context layers is {depth}")
+    rows = [_parts(network, name, group, layers) for name, group in groups.items()]
+    check_panels(sum(map(len, rows)), "Choose fewer with --label or --layer")
+    n_columns = min(max(map(len, rows)), MAX_COLUMNS)
+    lines = [row[start : start + n_columns] for row in rows for start in range(0, len(row), n_columns)]
+    cell_inches = 0.13 * (2 * neighbourhoods.radius + 1) if depth else 0
+    figure, panels = photo_panels(len(lines), n_columns, neighbourhoods.grid, photo, cell_inches)
+    for number, line in enumerate(lines):
+        for panel, (title, values, is_mask) in zip(panels[number * n_columns :], line, strict=False):
+            _draw_cells(panel, neighbourhoods.grid, photo)
+            if is_mask:
+                _draw_mask(panel, neighbourhoods.grid, values)
+            else:
+                _draw_links(panel, neighbourhoods, values)
+            panel.set_title(title, pad=16)
+            scale = f"weights from {values.min():.3g} to {values.max():.3g}"
+            scale = scale if np.ptp(values) else f"all weights are {values[0]:.3g}"
+            panel.annotate(scale, (0.5, 1), (0, 4), "axes fraction", "offset points", ha="center", size=8, alpha=0.7)
+    signs = {"positive weight": POSITIVE, "negative weight": NEGATIVE}
+    keys = [Line2D([], [], color=color, marker="s", linestyle="", label=sign) for sign, color in signs.items()]
+    figure.legend(handles=keys, loc="outside lower center", ncols=2, handletextpad=0)
+    return figure
+
+
+def distinctive_groups(network: Network, count: int) -> list[int]:
+    """The groups whose context is furthest from the mean one."""
+    learned = np.hstack([network.weights.reshape(len(network.mask), -1), network.mask])
+    return np.argsort(-np.linalg.norm(learned - learned.mean(axis=0), axis=1), kind="stable")[:count].tolist()
+
+
+def _parts(network: Network, name: str, group: int, layers: Sequence[int]) -> list[Part]:
+    start, weights = network.neighbourhoods.weights, network.weights[group]
+    parts: list[Part] = [("Handcrafted", start, False)] if weights.size else []
+    if (network.weights != start).any():
+        if len(weights) > 1 and (network.weights == network.weights[:, :1]).all():
+            parts.append((f"{name}, every layer", weights[0], False))
+        else:
+            parts += [(f"{name}, layer {t}", weights[t - 1], False) for t in layers or range(1, len(weights) + 1)]
+    if (network.mask != 1).any():
+        parts.append((f"{name}, attention", network.mask[group], True))
+    return parts
+
+
+def _draw_cells(panel: Axes, grid: Grid, photo: Image.Image | None) -> None:
+    show(panel, photo or Image.new("RGB", (1, 1), "#dfe4ea"), grid, alpha=0.5)
+    panel.hlines(range(1, grid.rows), 0, grid.cols, "white", linewidth=0.8)
+    panel.vlines(range(1, grid.cols), 0, grid.rows, "white", linewidth=0.8)
+
+
+def _cell_shape(panel: Axes, grid: Grid) -> np.ndarray:
+    """The width and height, in cells, of the largest square in a cell."""
+    ratio = (panel.get_box_aspect() or 1) * grid.cols / grid.rows
+    return np.array([min(1, ratio), min(1, 1 / ratio)])
+
+
+def _centres(cells: np.ndarray, grid: Grid) -> np.ndarray:
+    row, col = np.divmod(cells, grid.cols)
+    return np.column_stack([col, row]) + 0.5
+
+
+def _draw_shapes(panel: Axes, grid: Grid, places: np.ndarray, outlines: np.ndarray, values: np.ndarray) -> None:
+    """Draw each complex outline at its place, with an area in proportion to its value and the colour of its sign."""
+    outlines = outlines * np.sqrt(abs(values) / (abs(values).max() or 1))[:, None]
+    corners = places[:, None] + np.stack([outlines.real, outlines.imag], axis=2) * _cell_shape(panel, grid)
+    colors = np.where(values < 0, NEGATIVE, POSITIVE).tolist()
+    panel.add_collection(
+        PolyCollection(list(corners), facecolors=colors, linewidths=0, alpha=0.85, zorder=3), autolim=False
+    )
+
+
+def _draw_links(panel: Axes, neighbourhoods: Neighbourhoods, weights: np.ndarray) -> None:
+    """Each cell holds a small map of its neighbourhood, with an arrow toward each neighbour at its place."""
+    grid = neighbourhoods.grid
+    cells, neighbours = (_centres(neighbourhoods.links[:, column], grid) for column in (1, 2))
+    offsets = neighbours - cells
+    step = 0.48 / (abs(offsets).max() + 0.65)  # between two arrows, so that the outer ones stay in the cell
+    places = cells + offsets * step * _cell_shape(panel, grid)
+    turns = np.exp(1j * np.arctan2(offsets[:, 1], offsets[:, 0]))
+    length = step * (1.25 if neighbourhoods.radius < math.sqrt(2) else 1)  # longer, if there are no diagonal ones
+    _draw_shapes(panel, grid, places, length * turns[:, None] * ARROW, weights)
+
+
+def _draw_mask(panel: Axes, grid: Grid, mask: np.ndarray) -> None:
+    disc = 0.33 * np.exp(2j * np.pi * np.arange(48) / 48)
+    _draw_shapes(panel, grid, _centres(np.arange(grid.n_cells), grid), disc[None], mask)

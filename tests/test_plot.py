@@ -1,0 +1,128 @@
+from dataclasses import replace
+from pathlib import Path
+
+import lxml.etree
+import numpy as np
+import pytest
+from generated import PAPER, collection, feature_set, planted, random_network, write_problem
+from matplotlib.colors import to_hex
+from PIL import Image
+
+from ckn_cli.annotation.decisions import annotate
+from ckn_cli.context.network import Network
+from ckn_cli.learning.settings import Settings
+from ckn_cli.learning.training import train
+from ckn_cli.report.contexts import context_figure, distinctive_groups
+from ckn_cli.report.curves import curves_figure
+from ckn_cli.report.evidence import evidence_figure
+from ckn_cli.report.figures import NEGATIVE, POSITIVE
+
+DOLLARS = r"$5 or $\x_"
+FEATURES, TRUTH = planted(40, seed=0, strength=12)
+
+
+@pytest.fixture(scope="module")
+def model():
+    trained = train(collection(FEATURES, TRUTH), Settings(**PAPER, variant="classwise", steps=2))
+    return replace(trained, labels=[DOLLARS, "sea", "sky", "tree"])
+
+
+@pytest.fixture
+def files(ckn, model):
+    model.save(Path("model.npz"))
+    write_problem("own", FEATURES, TRUTH)
+    for name in ("7.jpg", "stranger.jpg"):
+        Image.new("RGB", (90, 40), "teal").save(name)
+
+
+def titles(figure):
+    return [panel.get_title() for panel in figure.axes if panel.get_title()]
+
+
+def svg_texts(name):
+    return [node.text for node in lxml.etree.parse(name).iterfind(".//{*}text")]
+
+
+def test_an_arrow_lies_in_its_cell_and_shows_its_neighbour_and_weight():
+    network = random_network(np.random.default_rng(0), (3, 4), radius=2, groups=2)
+    figure = context_figure(network, {"sky": 1}, layers=[2])
+    assert titles(figure) == ["Handcrafted", "sky, layer 2"]
+    arrows, weights = figure.axes[1].collections[-1], network.weights[1, 1]
+    corners = np.array([path.vertices[:-1] @ (1, 1j) for path in arrows.get_paths()])
+    cells, neighbours = (index % 4 + 0.5 + 1j * (index // 4 + 0.5) for index in network.neighbourhoods.links.T[1:])
+    assert abs((corners - cells[:, None]).view(float)).max() < 0.5
+    shafts = corners[:, 0] - corners[:, 3:5].mean(axis=1)
+    assert shafts / abs(shafts) == pytest.approx((neighbours - cells) / abs(neighbours - cells))
+    assert (abs(shafts) / abs(shafts).max()) ** 2 == pytest.approx(abs(weights) / abs(weights).max())
+    assert [to_hex(color) for color in arrows.get_facecolor()] == [NEGATIVE if w < 0 else POSITIVE for w in weights]
+
+
+def test_each_variant_gets_the_panels_that_differ():
+    learned = random_network(np.random.default_rng(0), (2, 3))
+    attentive = replace(Network.start(learned.neighbourhoods, 1), mask=np.arange(6.0)[None])
+    for network, expected in (
+        (learned, ["Handcrafted", "L, layer 1", "L, layer 2"]),
+        (learned.stationary(), ["Handcrafted", "L, every layer"]),
+        (Network.start(learned.neighbourhoods, 3), ["Handcrafted"]),
+        (attentive, ["L, attention"]),
+    ):
+        assert titles(context_figure(network, {"L": 0})) == expected
+
+
+def test_the_most_distinctive_contexts_come_first():
+    network = random_network(np.random.default_rng(0), (2, 3)).classwise(6)
+    network.weights[4] += 3
+    network.weights[1] -= 2
+    assert distinctive_groups(network, 2) == [4, 1]
+
+
+def test_evidence_is_on_the_planted_cell_with_the_box_that_annotate_gives(model):
+    row = model.scores(FEATURES)[:, 2].argmax()
+    features = replace(feature_set(FEATURES.features.read()[[row]], (2, 3)), sizes=np.array([[90, 40]]))
+    panel = evidence_figure(model, features, Image.new("RGB", (90, 40)), [2]).axes[1]
+    shares = panel.images[-1].get_array()
+    assert np.unravel_index(shares.argmax(), shares.shape) == (0, 2)
+    predictions = annotate(model, features, boxes="evidence")
+    assert panel.patches[0].get_bbox().extents * (30, 20, 30, 20) == pytest.approx(predictions.boxes[0, 2], abs=1e-3)
+    assert panel.get_title() == f"sky: {predictions.scores[0, 2]:.2f}"
+
+
+def test_curves_keep_the_final_fit_apart():
+    entries = [("layerwise", 0, 9, 50), ("layerwise", 1, 8, 60), ("classwise", 0, 7, 61), ("layerwise", 1, 11, None)]
+    history = [dict(zip(("phase", "step", "objective", "held_out"), entry, strict=True)) for entry in entries]
+    objective, held_out = (
+        [line.get_xydata().tolist() for line in panel.lines] for panel in curves_figure(history).axes
+    )
+    assert objective == [[[0, 9], [1, 8]], [[0, 7]], [[1, 11]]]
+    assert held_out == [[[0, 50], [1, 60]], [[0, 61]]]
+
+
+def test_the_commands_write_figures_in_which_dollars_stay_text(ckn, files, model):
+    ckn("plot", "context", "model.npz", "--photo", "7.jpg", "--label", DOLLARS, "--label", "SEA", "-o", "context.svg")
+    assert {f"{DOLLARS}, layer 2", "sea, layer 1"} <= set(svg_texts("context.svg"))
+    ckn("plot", "evidence", "model.npz", "7.jpg", "--features", "own.npz", "--label", DOLLARS, "-o", "evidence.svg")
+    assert any(text.startswith(f"{DOLLARS}: {model.scores(FEATURES)[7, 0]:.2f}") for text in svg_texts("evidence.svg"))
+    ckn("plot", "curves", "model.npz", "-o", "curves.PDF")
+    assert Path("curves.PDF").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("context model.npz --label cow -o out.png", "has no label cow"),
+        ("context model.npz --layer 3 -o out.png", "no layer 3"),
+        ("context model.npz --photo own.csv -o out.png", "not a photo"),
+        ("context plain.npz -o out.png", "no context to draw"),
+        ("context own.npz -o out.png", "a model file is needed"),
+        ("curves plain.npz -o out.png", "took no steps"),
+        ("curves model.npz -o out.gif", ".png, .svg, .pdf"),
+        ("evidence model.npz 7.jpg -o 7.jpg", "also an input"),
+        ("evidence model.npz 7.jpg -o out.png", "--features"),
+        ("evidence model.npz stranger.jpg --features own.npz -o out.png", "no single photo"),
+    ],
+)
+def test_refusals(ckn, files, model, arguments, message):
+    network = Network.start(model.network.neighbourhoods, 1)
+    replace(model, network=network, settings=model.settings | {"history": []}).save(Path("plain.npz"))
+    assert message in ckn("plot", *arguments.split(), fails=True).output
+    assert not list(Path().glob("out.*"))
