@@ -17,6 +17,14 @@ from ckn_cli.errors import CknError
 @click.option(
     "--pictures/--no-pictures", default=True, help="Put the photos' thumbnails in the page, or leave them out."
 )
+@click.option(
+    "--figure",
+    "figures",
+    type=(EXISTING_FILE, str),
+    multiple=True,
+    metavar="PNG CAPTION",
+    help="Put a figure in the page, such as one from `ckn plot`. May be repeated.",
+)
 @click.option("--partial", is_flag=True, help="Score each system on the photos that it shares with TRUTH.")
 @click.option("--concepts", type=EXISTING_FILE, help="Score only these labels. It also names a run's columns.")
 @root_option
@@ -27,6 +35,7 @@ def command(
     output: Path,
     title: str | None,
     pictures: bool,
+    figures: tuple[tuple[Path, str], ...],
     partial: bool,
     concepts: Path | None,
     root: Path | None,
@@ -46,6 +55,7 @@ def command(
         systems,
         truth,
         title=title or f"Keywords on {truth_file.resolve().name}",
+        figures=[(caption, _read_png(file)) for file, caption in figures],
         partial=partial,
         concepts=read_concepts(concepts) if concepts else None,
         pictures=pictures,
@@ -59,3 +69,9 @@ def _names(files: Sequence[Path]) -> list[str]:
         if len(set(names)) == len(files):
             return names
     raise CknError(f"{max(files, key=files.count)} is given more than once")
+
+
+def _read_png(file: Path) -> bytes:
+    if not (content := file.read_bytes()).startswith(b"\x89PNG"):
+        raise CknError(f"{file} is not a PNG file, which --figure needs")
+    return content
