@@ -8,7 +8,12 @@ from ckn_cli.errors import CknError
 
 VARIANTS = {"cf": "no context", "handcrafted": "handcrafted", "layerwise": "learned"}
 METRICS = ("map_concept", "mf_concept", "mf_sample")
+TWINS = ("cloud", "sheep")  # the figures show a photo with both
 MARK = ".ckn-demo"
+FIGURES = {
+    "context.png": "The weight that each cell gives to each neighbour, before and after learning.",
+    "evidence.png": "Where the layerwise model finds each keyword.",
+}
 
 
 @click.command()
@@ -34,17 +39,24 @@ def command(output: Path, seed: int) -> None:
         _run("extract test.csv --like train.npz -o test.npz")
         _run(f"build-context --grid {GRID} --radius 1 -o context.npz")
         for variant in VARIANTS:
-            paper = f"--kernel linear --outer none --pooling sum --C 10 --seed {seed}"
+            paper = f"--kernel linear --outer none --pooling sum --C 10 --steps 8 --seed {seed}"
             _run(f"train train.npz train.csv --context context.npz --variant {variant} {paper} -o {variant}-model.npz")
             _run(f"annotate {variant}-model.npz test.npz -o {variant}.npz")
         _run("evaluate layerwise.npz test.csv")
         truth = read_labels(Path("test.csv"))
+        photo = truth.ids[truth.matrix(TWINS).sum(axis=1).argmax()]
+        _run(f"plot context layerwise-model.npz --photo {photo} -o context.png")
+        _run(f"plot evidence layerwise-model.npz {photo} -o evidence.png")
+        systems = " ".join(f"{variant}.npz" for variant in VARIANTS)
+        figures = " ".join(f"--figure {file} '{caption}'" for file, caption in FIGURES.items())
+        _run(f"report {systems} test.csv --title 'Clouds and sheep' {figures} -o report.html")
         results = [evaluate(Predictions.load(Path(f"{variant}.npz")), truth).overall for variant in VARIANTS]
 
     click.echo("\n" + " " * 12 + "".join(f"{variant:>14}" for variant in VARIANTS))
     click.echo(" " * 12 + "".join(f"{f'({meaning})':>14}" for meaning in VARIANTS.values()))
     for metric in METRICS:
         click.echo(f"{metric:12}" + "".join(f"{result[metric]:14.1f}" for result in results))
+    click.echo(f"\nReport: {click.format_filename(output / 'report.html')}")
 
 
 def _run(line: str) -> None:
