@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from ckn_cli.commands.listing import echo_text
-from ckn_cli.commands.options import EXISTING_FILE, EXISTING_FOLDER, Parsed, budgeted, output_option
+from ckn_cli.commands.options import EXISTING_FILE, EXISTING_FOLDER, SIZE, Parsed, budgeted, output_option
 from ckn_cli.errors import CknError
 from ckn_cli.features.options import Shard
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from ckn_cli.experiments.runner import Failures
 
 log = logging.getLogger(__name__)
+
+POSITIVE = click.IntRange(min=1)
+Pairs = tuple[tuple[str, str], ...]
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -46,18 +50,37 @@ def pairs_option(flag: str, name: str, form: str, text: str) -> Any:
 @click.option("--shard", type=Parsed("I/N", Shard.parse), help="Do the Ith of N shares, and write no table.")
 @click.option("--extract-only", is_flag=True, help="Stop after the features. --shard then divides the photos.")
 @click.option("--merge", is_flag=True, help="Compute nothing, and write the table from the cache.")
+@click.option("--slurm", is_flag=True, help="Submit the work as job arrays, and wait for them.")
+@click.option("--slurm-partition", metavar="NAME", help="[default: the cluster's]")
+@click.option("--slurm-minutes", type=POSITIVE, default=240, show_default=True, help="Each job's time limit.")
+@click.option("--slurm-memory", type=SIZE, default="16G", show_default=True, help="Each job's memory.")
+@click.option("--slurm-cores", type=POSITIVE, default=4, show_default=True, help="Each job's cores.")
+@click.option("--slurm-shards", type=POSITIVE, default=4, show_default=True, help="Jobs for each extraction.")
+@pairs_option("--slurm-option", "slurm_options", "KEY=VALUE", "Any other option of sbatch, such as account=lab.")
 @budgeted
 def command(
-    file: Path, output: Path, dry_run: bool, shard: Shard | None, extract_only: bool, merge: bool, **inputs: Any
+    file: Path,
+    output: Path,
+    dry_run: bool,
+    shard: Shard | None,
+    extract_only: bool,
+    merge: bool,
+    slurm: bool,
+    **inputs: Any,
 ) -> None:
     """Run the cells of an EXPERIMENT file that are not in the cache, and write its table."""
     from ckn_cli.experiments.outputs import as_plain_text, write_outputs
     from ckn_cli.experiments.plan import share
     from ckn_cli.experiments.published import Figures
     from ckn_cli.experiments.runner import run_families
+    from ckn_cli.experiments.slurm import Request, run_on_slurm
 
-    if merge and (shard or extract_only):
-        raise CknError("--merge computes nothing, so it does not go with --shard or --extract-only")
+    if merge + slurm + bool(shard or extract_only) > 1:
+        raise CknError("give only one of --slurm, --merge, and --shard or --extract-only")
+    request = {name.removeprefix("slurm_"): inputs.pop(name) for name in list(inputs) if name.startswith("slurm_")}
+    source = click.get_current_context().get_parameter_source
+    if not slurm and any(source(f"slurm_{name}") != ParameterSource.DEFAULT for name in request):
+        raise CknError("the --slurm-* options need --slurm")
     plan = _plan(file, output, **inputs)
     published, families = Figures.read(plan.experiment.published), plan.families()
     if shard and not extract_only:
@@ -69,7 +92,10 @@ def command(
             plan.features.prepare(extractor, grids, shard)
         return
     output.mkdir(parents=True, exist_ok=True)
-    failures = {} if merge else run_families(plan, families)
+    if slurm:
+        failures = run_on_slurm(plan, Request(**request), output / "slurm")
+    else:
+        failures = {} if merge else run_families(plan, families)
     if not shard:
         echo_text(as_plain_text(write_outputs(plan, published, output)).rstrip())
         log.info("Wrote results.csv, table.txt, table.tex and report.html in %s.", output)
@@ -80,10 +106,10 @@ def _plan(
     file: Path,
     output: Path,
     data: Path | None,
-    files: Any,
+    files: Pairs,
     data_name: str | None,
-    changes: Any,
-    only: Any,
+    changes: Pairs,
+    only: Pairs,
     cache: Path | None,
     features_files: str | None,
     device: str,

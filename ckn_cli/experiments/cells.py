@@ -2,7 +2,7 @@
 
 import difflib
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -16,7 +16,7 @@ from ckn_cli.learning.settings import Settings
 
 Values = dict[str, Any]
 Part = TypeVar("Part")
-Count = Annotated[int, msgspec.Meta(ge=0)]
+Item = TypeVar("Item")
 UNSET = "default"  # TOML has no null
 
 
@@ -37,14 +37,14 @@ class Setup:
     train: str = "train"  # the splits to learn from, joined by +
     radius: float | None = None
     gamma: float | None = None
-    timed_steps: Count = 0
+    timed_steps: Annotated[int, msgspec.Meta(ge=0)] = 0
 
 
 @dataclass(frozen=True)
 class Rule:
     """How scores become keywords."""
 
-    top: Count = 0  # 0 leaves it to each label's threshold
+    top: Annotated[int, msgspec.Meta(ge=1)] | Literal["thresholds"] = "thresholds"
     late: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None  # the sigma of late enrichment
 
 
@@ -130,6 +130,17 @@ def expand(blocks: Iterable[Values]) -> list[Cell]:
             cell = Cell.of(dict(zip(block, values, strict=True)))
             cells.setdefault((cell.text("name"), cell.fit, cell.rule), cell)
     return list(cells.values())
+
+
+def grouped(items: Iterable[Item], traits: Callable[[Item], tuple]) -> list[Item]:
+    """Bring together the items that share their first trait, then their second, and so on. The first seen leads."""
+    first: dict[tuple, int] = {}
+
+    def place(item: Item) -> list[int]:
+        own = traits(item)
+        return [first.setdefault(own[: depth + 1], len(first)) for depth in range(len(own))]
+
+    return sorted(items, key=place)
 
 
 def given_keys(cells: Sequence[Cell]) -> list[str]:

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from ckn_cli.data.text import read_text
 from ckn_cli.errors import CknError
-from ckn_cli.experiments.cells import Cell, Values, check_names, expand
+from ckn_cli.experiments.cells import Cell, Values, check_names, expand, grouped
 from ckn_cli.metrics.annotation import METRICS
 
 MEASURES = (*METRICS, "relative_error", "steps", "seconds", "seconds_per_step")
@@ -70,11 +70,14 @@ class Experiment(Section):
     def expanded(self, changes: Mapping[str, list[Any]], only: Mapping[str, list[Any]]) -> list[Cell]:
         """The cells, with `changes` in place of the file's values, that have one of the values in `only`."""
         check_names(only)
-        shared = [{**block, **self.settings, **block, **changes} for block in self.cells]  # in the block's own order
-        cells = [cell for cell in expand(shared) if cell.matches(only)]
+        blocks = []
+        for block in map(dict, self.cells):
+            shared = self.settings if msgspec.convert(block.pop("inherit", True), bool) else {}
+            blocks.append({**block, **shared, **block, **changes})  # the block's own keys come first
+        cells = [cell for cell in expand(blocks) if cell.matches(only)]
         if not cells:
             raise CknError("no cell has the values that --only asks for. List the cells with --dry-run")
-        return cells
+        return grouped(cells, lambda cell: tuple(map(cell.text, self.table.show)))
 
 
 def read_experiment(path: Path) -> Experiment:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ckn_cli.data.grid import Grid
 from ckn_cli.errors import CknError
-from ckn_cli.experiments.cells import Cell, Extractor, Fit, check_names, telling_keys
+from ckn_cli.experiments.cells import Cell, Extractor, Fit, check_names, grouped, telling_keys
 from ckn_cli.experiments.datasets import TEST, Dataset
 from ckn_cli.experiments.definition import Experiment
 from ckn_cli.experiments.digests import key_of
@@ -58,14 +58,7 @@ class Plan:
         for fit in dict.fromkeys(cell.fit for cell in self.cells):
             family = families.setdefault(fit.parent or fit, [fit.parent or fit])
             family += [fit] if fit.parent else []
-        first: dict[tuple, int] = {}
-
-        def place(family: Family) -> list[int]:
-            fit = family[0]
-            shared = fit.extractor, fit.grid, fit.splits, fit.settings.kernel, fit.settings.normalize
-            return [first.setdefault(shared[: depth + 1], len(first)) for depth in range(len(shared))]
-
-        return sorted(families.values(), key=place)
+        return grouped(families.values(), lambda family: _costly_parts(family[0]))
 
     def left(self, families: Iterable[Family]) -> list[Family]:
         return [fits for family in families if (fits := [fit for fit in family if not self.is_done(fit)])]
@@ -98,6 +91,10 @@ class Plan:
         record = self.record(fit)
         wanted = [MODEL] if self.keep_models and fit.setup.method == "ckn" else []
         return record is not None and all((self.place(fit) / name).exists() for name in record["files"] + wanted)
+
+
+def _costly_parts(fit: Fit) -> tuple:
+    return fit.extractor, fit.grid, fit.splits, fit.settings.kernel, fit.settings.normalize
 
 
 def share(families: list[Family], shard: Shard) -> list[Family]:

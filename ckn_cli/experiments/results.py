@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ckn_cli.annotation.decisions import top_labels
-from ckn_cli.annotation.enrichment import MIN_SUPPORT, Cooccurrence, enrich_late
+from ckn_cli.annotation.enrichment import Cooccurrence, enrich_late
 from ckn_cli.data.predictions import Predictions
 from ckn_cli.experiments.cells import Cell, Rule
 from ckn_cli.experiments.datasets import Dataset
@@ -30,12 +30,12 @@ def predictions_of(plan: Plan, cell: Cell) -> Predictions:
 def _decide(predictions: Predictions, rule: Rule, dataset: Dataset) -> Predictions:
     scores, decisions = predictions.scores, predictions.decisions
     decision = "thresholds"
-    if rule.top:
+    if rule.top != "thresholds":
         decision, decisions = f"top{rule.top}", top_labels(scores, rule.top)
     if rule.late:
         assert dataset.reference
         counts = Cooccurrence.of(dataset.splits[dataset.reference].matrix(predictions.labels))
-        scores, decisions = enrich_late(scores, decisions, counts.rules(rule.late, MIN_SUPPORT), counts.confidence)
+        scores, decisions = enrich_late(scores, decisions, counts.rules(rule.late), counts.confidence)
         decision += f"+late{rule.late:g}"
     return replace(
         predictions, scores=scores, decisions=decisions, settings=predictions.settings | {"decision": decision}

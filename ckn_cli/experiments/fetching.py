@@ -1,0 +1,103 @@
+"""Makes a data set's folder from its published form."""
+
+import http.client
+import logging
+import shutil
+import tarfile
+import tempfile
+import urllib.request
+import zlib
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+
+from ckn_cli.data.labels import LabelTable, read_labels, write_labels
+from ckn_cli.data.objects import read_objects
+from ckn_cli.data.photo_files import walk
+from ckn_cli.data.text import read_text
+from ckn_cli.errors import CknError
+from ckn_cli.experiments.manifests import Manifest, Source, check_copy
+
+log = logging.getLogger(__name__)
+
+TIMEOUT = 60  # seconds of silence from a server
+
+
+def fetch(manifest: Manifest, folder: Path, origin: str | None = None) -> None:
+    """Make `folder`, whole and checked or not at all. `origin` is a tar archive's address or file, or a folder."""
+    if manifest.source is None:
+        raise CknError(f"{manifest.title} cannot be fetched. {manifest.obtain}")
+    origin, folder = origin or manifest.source.url, folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".ckn-", dir=folder.parent) as scratch:
+        tree, draft = Path(origin), Path(scratch, "draft")
+        if not tree.is_dir():
+            tree = Path(scratch, "unpacked")
+            _unpack(origin, tree)
+        lay_out(manifest, Tree(tree, origin), draft)
+        check_copy(manifest, draft, origin)
+        draft.replace(folder)
+
+
+def _unpack(origin: str, folder: Path) -> None:
+    log.info("Reading %s", origin)
+    folder.mkdir()
+    try:
+        remote = origin.startswith(("http://", "https://"))
+        with (
+            urllib.request.urlopen(origin, timeout=TIMEOUT) if remote else open(origin, "rb") as stream,
+            tarfile.open(fileobj=stream, mode="r|*") as archive,
+        ):
+            archive.extractall(folder, (member for member in archive if member.isfile()), filter="data")
+    except (OSError, EOFError, ValueError, tarfile.TarError, zlib.error, http.client.HTTPException) as error:
+        raise CknError(f"cannot unpack {origin}: {error}. --from takes another tar archive, or a folder") from error
+
+
+class Tree:
+    """A source's files, found by the ends of their paths."""
+
+    def __init__(self, top: Path, name: str) -> None:
+        self.name, self._by_name = name, defaultdict(list)
+        for file in walk(top):
+            self._by_name[PurePosixPath(file).name].append(top / file)
+
+    def find(self, tail: str) -> Path:
+        parts = PurePosixPath(tail).parts
+        for path in self._by_name[parts[-1]]:
+            if path.parts[-len(parts) :] == parts:
+                return path
+        raise CknError(f"{self.name} has no {tail}")
+
+    def copy(self, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(self.find(target.name), target)
+
+
+def lay_out(manifest: Manifest, tree: Tree, folder: Path) -> None:
+    """Copy the photos, and write a table for each split with the labels that occur in all splits."""
+    source = manifest.source
+    assert source
+    for name in source.originals:
+        tree.copy(folder / "original" / name)
+    tables = {}
+    for split in manifest.splits.values():
+        assert split.listed_in
+        listing = tree.find(split.listed_in)
+        ids = [words[0] for line in read_text(listing).split("\n") if (words := line.split())][: split.photos]
+        if strange := [photo for photo in ids if not photo.isalnum()]:
+            raise CknError(f"{tree.name}: {split.listed_in} lists {strange[0]!r}, which is not a photo's id")
+        for place in filter(None, (source.photo, source.boxes)):
+            for photo in ids:
+                tree.copy(folder / place.format(id=photo))
+        tables[split.table] = ids, listing
+    labels = {name: _labels(source, folder, *listed) for name, listed in tables.items()}
+    shared = set.intersection(*({label for row in rows for label in row} for rows in labels.values()))
+    for name, (ids, _) in tables.items():
+        keywords = [tuple(label for label in row if label in shared) for row in labels[name]]
+        write_labels(LabelTable([source.photo.format(id=photo) for photo in ids], keywords), folder / name)
+
+
+def _labels(source: Source, folder: Path, ids: list[str], listing: Path) -> list[tuple[str, ...]]:
+    if source.boxes is None:
+        return read_labels(listing).keywords[: len(ids)]
+    annotations = (read_objects(folder / source.boxes.format(id=photo)).photos[0] for photo in ids)
+    return [tuple(sorted({item.label for item in photo.objects if not item.difficult})) for photo in annotations]
