@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ckn_cli.data.files import replacing, write_text
-from ckn_cli.data.joining import match_table
+from ckn_cli.data.joining import join_annotations
 from ckn_cli.data.labels import LabelTable, fold, is_table, label_positions, read_concepts, read_labels, write_labels
 from ckn_cli.data.objects import read_objects
 from ckn_cli.data.path_matching import photo_suffix
@@ -110,11 +110,7 @@ def _coco_ids(predictions: Predictions, coco: Path) -> tuple[list[object], list[
         raise CknError(f"{coco} has no COCO category for any of the labels {name_some(absent)}")
     if absent:
         log.warning("Labels that are not categories of %s are left out: %s", coco, name_some(absent))
-    ids = [photo.id for photo in annotations.photos]
-    pairs, doubts = match_table(predictions.ids, LabelTable(ids, [()] * len(ids), base=annotations.base))
-    if missing := [photo for row, photo in enumerate(predictions.ids) if row not in pairs]:
-        raise CknError(f"{coco} gives no single image id for these photos: {name_some(doubts or missing)}")
-    return [annotations.photos[pairs[row]].coco_id for row in range(len(pairs))], category_ids
+    return [photo.coco_id for photo in join_annotations(predictions.ids, annotations)], category_ids
 
 
 def _run_ids(ids: list[str], path: Path) -> list[str]:

@@ -2,11 +2,13 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from ckn_cli.data.labels import LabelTable
+from ckn_cli.data.objects import AnnotatedPhoto, Annotations
 from ckn_cli.data.path_matching import Matches, match_paths
 from ckn_cli.errors import CknError, name_some
 
@@ -18,7 +20,7 @@ def join(ids: list[str], table: LabelTable, *, name: str, partial: bool = False)
 
     Photos on one side only are refused, or with `partial` named in a warning.
     """
-    pairs, doubts = match_table(ids, table)
+    pairs, doubts = _match_table(ids, table)
     if doubts:
         raise CknError(
             f"{name} and {table.name} cannot be joined, since a name fits more than one photo: "
@@ -42,7 +44,20 @@ def join(ids: list[str], table: LabelTable, *, name: str, partial: bool = False)
     return np.array(rows, np.intp), np.array([pairs[row] for row in rows], np.intp)
 
 
-def match_table(ids: Sequence[str], table: LabelTable) -> Matches:
+def join_annotations(ids: list[str], annotations: Annotations) -> list[AnnotatedPhoto]:
+    """Each photo's entry in annotations, which may cover more photos."""
+    theirs = [photo.id for photo in annotations.photos]
+    if twice := [photo for photo, count in Counter(theirs).items() if count > 1]:
+        raise CknError(f"{annotations.name} has more than one entry for {name_some(twice)}")
+    pairs, doubts = _match_table(ids, LabelTable(theirs, [()] * len(theirs), base=annotations.base))
+    if doubts:
+        raise CknError(f"{annotations.name}: a name fits more than one photo: {name_some(doubts, 3)}")
+    if missing := [photo for row, photo in enumerate(ids) if row not in pairs]:
+        raise CknError(f"{annotations.name} has no entry for {name_some(missing)}")
+    return [annotations.photos[pairs[row]] for row in range(len(ids))]
+
+
+def _match_table(ids: Sequence[str], table: LabelTable) -> Matches:
     """Match by the table's ids and, if that leaves photos on both sides, by where its photos really are."""
     matches = match_paths(ids, table.ids)
     if len(matches.pairs) < min(len(ids), len(table.ids)):

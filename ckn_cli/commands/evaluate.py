@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ckn_cli.commands.listing import echo_table, echo_text
+from ckn_cli.commands.options import EXISTING, EXISTING_FILE, root_option
+
+MEANINGS = {
+    "precision": "mean over labels",
+    "recall": "mean over labels",
+    "f1": "harmonic mean of those two",
+    "mf_concept": "mean of each label's F1",
+    "mf_sample": "mean of each photo's F1",
+    "map_sample": "mean of each photo's average precision",
+    "map_concept": "mean of each label's average precision",
+    "n_plus": "labels found at least once",
+}
+
+
+@click.command()
+@click.argument("predictions_file", metavar="PREDICTIONS", type=EXISTING)
+@click.argument("truth_file", metavar="TRUTH", type=EXISTING)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--per-label", is_flag=True, help="Also give each label's scores.")
+@click.option("--partial", is_flag=True, help="Score the photos that both files have, and name the others.")
+@click.option("--concepts", type=EXISTING_FILE, help="Score only these labels. It also names a run's columns.")
+@click.option("--boxes", type=EXISTING, metavar="ANNOTATIONS", help="Score boxes: a VOC XML folder or COCO JSON.")
+@root_option
+def command(
+    predictions_file: Path,
+    truth_file: Path,
+    as_json: bool,
+    per_label: bool,
+    partial: bool,
+    concepts: Path | None,
+    boxes: Path | None,
+    root: Path | None,
+) -> None:
+    """Score any system's predictions (.npz, an ImageCLEF .res run, or a label table) against the true labels."""
+    from ckn_cli.data.exports import read_predictions
+    from ckn_cli.data.labels import read_concepts, read_labels
+    from ckn_cli.data.objects import read_objects
+    from ckn_cli.metrics.annotation import evaluate
+    from ckn_cli.metrics.detection import score_boxes
+
+    truth = read_labels(truth_file, root)
+    predictions = read_predictions(predictions_file, concepts)
+    evaluation = evaluate(predictions, truth, partial, read_concepts(concepts) if concepts else None)
+    result, labels = dict(evaluation.overall), evaluation.per_label
+    if boxes:
+        found = score_boxes(predictions, evaluation.aligned, truth, read_objects(boxes))
+        result["map_box"] = found.mean
+        labels = {label: {**values, "ap_box": found.per_label.get(label)} for label, values in labels.items()}
+    if per_label:
+        result["per_label"] = labels
+    result["signature"] = evaluation.signature
+    if as_json:
+        click.echo(json.dumps(result, indent=2))
+    else:
+        _print(result)
+
+
+def _print(result: dict[str, Any]) -> None:
+    if labels := result.get("per_label"):
+        keys = ("true", "predicted", "correct", "precision", "recall", "f1", "ap")
+        echo_table(("label", *keys), [(label, *(values[key] for key in keys)) for label, values in labels.items()])
+        click.echo()
+    echo_table(("metric", "value", "meaning"), [(key, result[key], meaning) for key, meaning in MEANINGS.items()])
+    if "map_box" in result:
+        rows = [(label, *values["ap_box"].values()) for label, values in (labels or {}).items() if values["ap_box"]]
+        click.echo()
+        echo_table(("overlap", *result["map_box"]), [*rows, ("map_box", *result["map_box"].values())])
+    echo_text(f"\n{result['signature']}")

@@ -1,0 +1,20 @@
+"""Results as aligned text."""
+
+from collections.abc import Iterable, Sequence
+
+import click
+
+
+def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print numbers to the right, with two decimals unless they are whole, and text to the left."""
+    rows = list(rows)
+    lines = [list(header), *([f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    pads = [str.ljust if isinstance(cell, str) else str.rjust for cell in (rows[0] if rows else header)]
+    for line in lines:
+        echo_text("  ".join(pad(cell, width) for pad, cell, width in zip(pads, line, widths, strict=True)).rstrip())
+
+
+def echo_text(text: str) -> None:
+    """Print text that may hold a file name in no valid encoding."""
+    click.echo(text.encode(errors="replace").decode())
