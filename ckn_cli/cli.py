@@ -31,11 +31,19 @@ COMMANDS = {
 
 
 class Notes(logging.Handler):
-    """Prints the library's notes on standard error, above any progress bar."""
+    """Prints the library's notes on standard error, above any progress bar, and each warning once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
+        if record.levelno >= logging.WARNING:
+            if record.getMessage() in self.warnings:
+                return
+            self.warnings.add(record.getMessage())
         with tqdm.external_write_mode(file=sys.stderr):
             click.echo(record.getMessage(), err=True)
 

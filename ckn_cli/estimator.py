@@ -72,7 +72,7 @@ class ContextKernelClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         jobs: int | None = None,
         memory: str | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(
         self, X: Any, y: Any, photo_features: Any = None, labels: list[str] | None = None, reference: Any = None

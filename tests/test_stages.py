@@ -11,6 +11,7 @@ import pytest
 from generated import planted, write_problem
 
 from ckn_cli.data import artifacts
+from ckn_cli.errors import CknError
 
 QUICK = ["--kernel", "linear", "--outer", "none", "--pooling", "layout", "--C", "10", "--steps", "1"]
 
@@ -67,7 +68,7 @@ def test_several_collections_train_as_their_union(trained):
 
 def test_info_says_what_a_file_is_and_how_it_was_made(trained):
     facts = json.loads(trained("info", "model.npz", "--json").stdout)
-    assert (facts["kind"], facts["grid"], facts["settings"]["C"], len(facts["settings"]["history"])) == (
+    assert (facts["kind"], facts["grid"], facts["settings"]["C"], facts["settings"]["steps"]) == (
         "model",
         "2x3",
         10,
@@ -146,6 +147,17 @@ def test_a_full_disk_leaves_the_earlier_output_and_no_litter(trained, monkeypatc
     monkeypatch.setattr(artifacts.npy, "write_array", fill)
     assert "No space left" in trained("train", "train.npz", "train.csv", *QUICK, "-o", "model.npz", fails=True).output
     assert Path("model.npz").read_bytes() == before and set(os.listdir()) == files
+
+
+def test_a_mapped_array_is_aligned_and_checked(tmp_path):
+    path, array = tmp_path / "model.npz", np.arange(5000.0).reshape(50, 100)
+    artifacts.write_artifact(path, "model", {}, {"odd": np.array("é"), "array": array})
+    mapped = artifacts.Artifact(path).mapped("array")
+    assert (mapped == array).all() and not mapped.flags.owndata and mapped.ctypes.data % 64 == 0
+    assert (np.load(path)["array"] == array).all()
+    path.write_bytes(path.read_bytes().replace(array[40].tobytes(), array[41].tobytes()))
+    with pytest.raises(CknError, match="damaged"):
+        artifacts.Artifact(path).mapped("array")
 
 
 def test_a_model_with_any_part_missing_is_refused(trained):

@@ -60,7 +60,9 @@ def test_what_the_user_sets_is_kept():
     model = train(collection(*planted(60, 0)), Settings(**given))
     assert given.items() <= model.settings.items()
     assert [(entry["phase"], entry["step"]) for entry in model.settings["history"]] == [
+        ("layerwise", 0),
         ("layerwise", 1),
+        ("stationary", 0),
         ("stationary", 1),
         ("stationary", 2),
     ]
@@ -68,7 +70,9 @@ def test_what_the_user_sets_is_kept():
 
 @pytest.mark.parametrize("variant", CHOICES["variant"])
 @pytest.mark.parametrize("kernel", CHOICES["kernel"])
-@pytest.mark.parametrize("extra", [{}, {"outer": "rbf", "calibrate": True}, {"ensemble": 3, "combine": "vote", "C": 30}])
+@pytest.mark.parametrize(
+    "extra", [{}, {"outer": "rbf", "calibrate": True}, {"ensemble": 3, "combine": "vote", "C": 30}]
+)
 def test_a_saved_model_gives_the_same_good_scores(variant, kernel, extra, tmp_path):
     given = PAPER | {"variant": variant, "kernel": kernel, "steps": 2, "outer_gamma": 0.5 if "outer" in extra else None}
     model = train(collection(*planted(80, 0, whole=True, strength=9)), Settings(**given | extra, photo_weight=0.25))
@@ -90,7 +94,7 @@ def test_variants_tie_and_free_the_weights_that_they_should():
 
 def test_the_papers_stopping_rule_lowers_the_objective_until_it_settles():
     history = train(collection(*planted(60, 0)), Settings(**PAPER, until_settled=True)).settings["history"]
-    assert 5 < len(history) <= 100 and history[-1]["objective"] < 0.9 * history[0]["objective"]
+    assert 5 < len(history) <= 101 and history[-1]["objective"] < 0.9 * history[0]["objective"]
     assert history[-1]["objective"] == pytest.approx(history[-2]["objective"], rel=0.01)
 
 

@@ -19,11 +19,12 @@ log = logging.getLogger(__name__)
 SHRINKAGE = np.array([10.0, 4.0])  # the penalties on a label's own slope and offset
 SHARED_PENALTY = 0.1
 SHARED_NEGATIVES = 100_000  # a sample of this many stands for them all
-MIN_SLOPE = 0.1  # keeps each label's ranking
+MIN_SLOPE = 0.1
+FLOORS = np.array([[MIN_SLOPE], [0]])  # of a curve's first two weights: more evidence never lowers a probability
 MAX_LABEL_SETS = 8192
 SET_GAIN = 0.1  # points of out-of-fold mAP that label sets must add, besides two standard errors
 MIN_THRESHOLD = 0.03  # or a label that cannot be learned would be declared everywhere
-THRESHOLD_SHARE = 0.4  # of a label's best F1
+RARE = 0.01  # the share of photos at which a threshold is halfway down
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Calibration:
         own = np.where(usable, scores - centres, 0)
         plain = cls(priors, centres, own.std(axis=0) + np.float32(1e-3), np.zeros(0), np.zeros(0))
         curve = _fit_curve(plain._terms(scores), truth, usable, priors)
-        curve[:2] = np.maximum(curve[:2], [[MIN_SLOPE], [0]])
+        curve[:2] = np.maximum(curve[:2], FLOORS)
         constant = np.ptp(scores, axis=0) == 0  # on every photo, or on none
         curve[:, constant] = 0
         curve[2, constant] = np.log(priors / (1 - priors))[constant]
@@ -88,7 +89,7 @@ class Calibration:
         linked = replace(best, **_label_sets(known, priors))
         terms = linked._set_terms(logits, truth)
         set_curve = _fit_curve(terms, truth, usable, priors)
-        set_curve[:3] = np.maximum(set_curve[:3], [[MIN_SLOPE], [0], [-np.inf]])
+        set_curve[:2] = np.maximum(set_curve[:2], FLOORS)
         set_curve[:, constant] = [[1], [0], [0], [0]]
         linked_logits, judged = _apply(set_curve, terms), (truth & usable).any(axis=0)
         before, after = (100 * average_precision(truth, z)[judged] for z in (logits, linked_logits))
@@ -97,7 +98,9 @@ class Calibration:
         if helps:
             best, logits = replace(linked, set_curve=set_curve), linked_logits
             log.info("The labels' co-occurrence raises out-of-fold mAP from %.2f to %.2f.", before.mean(), after.mean())
-        return replace(best, thresholds=np.where(constant, 0.5, _thresholds(sigmoid(logits))).astype(np.float32))
+        return replace(
+            best, thresholds=np.where(constant, 0.5, _thresholds(sigmoid(logits), priors)).astype(np.float32)
+        )
 
 
 def _apply(curve: np.ndarray, terms: list[np.ndarray]) -> np.ndarray:
@@ -137,12 +140,12 @@ def _label_sets(known: np.ndarray, priors: np.ndarray) -> dict:
     return {"label_sets": sets[keep], "set_counts": counts[keep].astype(np.float32)}
 
 
-def _thresholds(probabilities: np.ndarray) -> np.ndarray:
+def _thresholds(probabilities: np.ndarray, priors: np.ndarray) -> np.ndarray:
     """Thresholds from the best F1 that each label can expect, if the probabilities are right.
 
     Half of that F1 is best over endlessly many photos. In a real batch a rare label has a photo or two, and
-    missing those costs more than a false alarm, so the threshold lies a little lower.
+    missing those costs more than a false alarm, so its threshold slides down to a fifth.
     """
     ranked = -np.sort(-probabilities, axis=0)
     expected = 2 * ranked.cumsum(axis=0) / (np.arange(1, len(ranked) + 1)[:, None] + ranked.sum(axis=0))
-    return np.maximum(THRESHOLD_SHARE * expected.max(axis=0), MIN_THRESHOLD)
+    return np.maximum((0.2 + 0.3 * priors / (priors + RARE)) * expected.max(axis=0), MIN_THRESHOLD)

@@ -77,11 +77,12 @@ class Model:
         write_artifact(path, "model", self.settings, arrays)
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
+    def load(cls, path: Path, mapped: bool = False) -> "Model":
+        """With `mapped`, the support photos stay in the file, which must not be rewritten while they are in use."""
         artifact = Artifact(path, "model")
         with artifact.decoding():
             width, whole_width = artifact["widths"].tolist()
-            scorer = _restore(artifact, "folded", FoldedScorer) or _restore(artifact, "support", SupportScorer)
+            scorer = _restore(artifact, "folded", FoldedScorer) or _restore(artifact, "support", SupportScorer, mapped)
             model = cls(
                 labels=artifact.strings("labels"),
                 widths=(width, whole_width),
@@ -111,7 +112,7 @@ def _flatten(prefix: str, part: Any) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _restore(artifact: Artifact, prefix: str, kind: Any) -> Any:
+def _restore(artifact: Artifact, prefix: str, kind: Any, mapped: bool = False) -> Any:
     """The dataclass that `_flatten` stored, or None if there is none."""
     if not any(name.startswith(f"{prefix}.") for name in artifact.names):
         return None
@@ -123,6 +124,6 @@ def _restore(artifact: Artifact, prefix: str, kind: Any) -> Any:
         elif field.name == "parts":
             values[field.name] = tuple(artifact[key].tolist())
         else:
-            array = artifact[key]
+            array = artifact.mapped(key) if mapped and key.endswith("support") else artifact[key]
             values[field.name] = None if not array.size else array if array.ndim else array.item()
     return kind(**values)

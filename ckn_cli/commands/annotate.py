@@ -56,7 +56,7 @@ def command(
         raise CknError("give one features file, or photos, but not both or several features files")
     if from_features and xmp:
         raise CknError("--xmp writes beside the photos, so give the photos instead of their features")
-    model = Model.load(model_file)
+    model = Model.load(model_file, mapped=True)
 
     if from_features:
         features = FeatureSet.load(sources[0])

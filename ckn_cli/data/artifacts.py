@@ -2,6 +2,7 @@
 
 import json
 import math
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,6 +23,7 @@ from ckn_cli.resources import block_rows, spans
 FORMAT_VERSIONS = {"features": 1, "context": 1, "model": 1, "predictions": 1}
 # Files made by users' own code carry no kind, and are known by one of their public keys.
 KIND_BY_KEY = {"features": "features", "scores": "predictions"}
+LOCAL_HEADER, ZIP64_FIELD = 30, 20  # bytes before a member's data, besides its name
 
 
 @dataclass(frozen=True)
@@ -75,13 +77,21 @@ def write_artifact(
         "format_version": np.array(FORMAT_VERSIONS[kind]),
         "settings": np.array(json.dumps({**settings, "ckn_version": __version__})),
     }
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with replacing(path) as draft, draft.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
         for key, array in {**stamp, **arrays}.items():
-            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+            with archive.open(_aligned_entry(f"{key}.npy", file.tell()), "w", force_zip64=True) as member:
                 if isinstance(array, BlockArray):
                     _write_blocks(member, array)
                 else:
                     npy.write_array(member, array, allow_pickle=False)
+
+
+def _aligned_entry(name: str, offset: int) -> zipfile.ZipInfo:
+    """A member whose header is padded, so that its array can be mapped from the file."""
+    entry = zipfile.ZipInfo(name)
+    padding = -(offset + LOCAL_HEADER + len(name.encode()) + ZIP64_FIELD + 4) % npy.ARRAY_ALIGN
+    entry.extra = struct.pack("<HH", 0xFFFF, padding) + bytes(padding)
+    return entry
 
 
 def _write_blocks(member: IO[bytes], array: BlockArray) -> None:
@@ -117,6 +127,23 @@ class Artifact:
             self._header(key, member)
             member.seek(0)
             return npy.read_array(member, allow_pickle=False)
+
+    def mapped(self, key: str) -> np.ndarray:
+        """An array that is used where it lies in the file, if it can be. That is several times faster than a copy."""
+        with self._member(key) as member:
+            shape, fortran_order, dtype = self._header(key, member)
+            header_size = member.tell()
+        with self._archive() as archive:
+            entry = archive.getinfo(f"{key}.npy")
+            if entry.compress_type == zipfile.ZIP_STORED:
+                rest = np.asarray(np.memmap(self.path, mode="c", offset=entry.header_offset))
+                data = rest[LOCAL_HEADER + sum(struct.unpack_from("<HH", rest.data, LOCAL_HEADER - 4)) :][
+                    : entry.file_size
+                ]
+                array = data[header_size:].view(dtype).reshape(shape, order="F" if fortran_order else "C")
+                if array.flags.aligned and zlib.crc32(data.data) == entry.CRC:
+                    return array
+        return self[key]
 
     def json(self, key: str) -> dict[str, Any]:
         text = str(self[key])

@@ -139,7 +139,7 @@ def dual_scorer(kernel: PhotoKernel, coefs: np.ndarray, bias: np.ndarray) -> Sco
         V = engine.combine(coefs)
         weights = (M[:, None] @ V.reshape(len(M), -1, *V.shape[1:])).reshape(V.shape)
         return FoldedScorer(bias, weights, kernel.whole_weight * whole.combine(coefs)[:, 0] if whole else None)
-    used = coefs.any(axis=0)
+    used = np.count_nonzero(coefs, axis=0) > 0
     used[0] = True  # a model whose labels are all constant still needs a shape
     return SupportScorer(
         bias=bias,

@@ -80,7 +80,7 @@ class CellStore:
     def engine(self, kernel: str, method: str, exact: bool = False) -> Engine:
         """An exact engine while memory and time allow. With `exact`, time is no reason to approximate."""
         if kernel == "linear":
-            return self._engine(kernel, method, None)
+            return self.maps(method)
         n_images, n_cells, _ = self.raw.shape
         needed = 2 * PairTable.size(n_images, n_cells)
         if exact:
@@ -88,6 +88,12 @@ class CellStore:
         if exact or (needed <= budget().memory and self.table_operations() <= MAX_TABLE_OPERATIONS):
             return self._engine(kernel, method, None)
         return self.approximate(kernel, method, budget().memory // 4 // (4 * n_images * n_cells))
+
+    def maps(self, method: str) -> ExplicitMaps:
+        """The linear kernel's engine."""
+        engine = self._engine("linear", method, None)
+        assert isinstance(engine, ExplicitMaps)
+        return engine
 
     def approximate(self, kernel: str, method: str, n_components: int, purpose: str = "training") -> Engine:
         return self._engine(kernel, method, min(MAX_COMPONENTS, max(MIN_COMPONENTS, n_components)), purpose)

@@ -90,8 +90,8 @@ def _step_engine(collection: Collection, settings: Settings, split: Split, n_gro
 
 def alternate(collection: Collection, settings: Settings, split: Split, network: Network, phase: str) -> Iterator[Step]:
     """Yield the solution at `network`, and then at each network that follows from it, without end."""
-    assert settings.C
     settings = replace(settings, outer="none", outer_gamma=None)
+    assert settings.C
     tolerance = TOLERANCE
     if not (settings.exact or settings.until_settled):
         split, tolerance = replace(split, tasks=[members[:STEP_MEMBERS] for members in split.tasks]), STEP_TOLERANCE
@@ -162,8 +162,7 @@ def learn(
             continue
         for number, step in enumerate(alternate(collection, settings, split, network, phase)):
             network = step.network
-            if number:
-                _record(history, phase, number, step.objective)
+            _record(history, phase, number, step.objective)
             if number == (count or MAX_SETTLING_STEPS) or (count is None and step.change < SETTLED):
                 break
     return network

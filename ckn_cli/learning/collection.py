@@ -10,7 +10,7 @@ from ckn_cli.data.artifacts import BlockArray
 from ckn_cli.data.feature_sets import ExtractorSpec, FeatureSet
 from ckn_cli.data.grid import Grid
 from ckn_cli.errors import CknError
-from ckn_cli.kernels.engines import Engine, ExplicitMaps
+from ckn_cli.kernels.engines import Engine
 from ckn_cli.kernels.photos import PhotoKernel
 from ckn_cli.kernels.store import CellStore
 from ckn_cli.learning.settings import Settings
@@ -86,8 +86,7 @@ class Collection:
         """The kernel between these photos, for settings that leave nothing open."""
         whole = None
         if self.whole and settings.photo_weight:
-            whole = self.whole.engine("linear", "none" if settings.normalize == "none" else self.whole.usual_method)
-            assert isinstance(whole, ExplicitMaps)
+            whole = self.whole.maps("none" if settings.normalize == "none" else self.whole.usual_method)
         gamma = (settings.outer_gamma or 0) if settings.outer == "rbf" else 0
         return PhotoKernel(engine or self.engine(settings), network.matrix(), whole, settings.photo_weight or 0, gamma)
 

@@ -26,7 +26,8 @@ def read_collection(
     pairs: Sequence[tuple[Path, Path]], root: Path | None = None, partial: bool = False, last_is_reference: bool = False
 ) -> Collection:
     """Join each features file to its label table, and all of them into one collection with all their labels."""
-    joined, spellings = [], {}
+    joined = []
+    spellings: dict[str, str] = {}
     for features_path, labels_path in pairs:
         features, table = FeatureSet.load(features_path), read_labels(labels_path, root)
         rows, table_rows = join(features.ids, table, name=features.name, partial=partial)

@@ -43,7 +43,7 @@ class DualSolver:
         problem.l = len(rows)
         problem.y = y.ctypes.data_as(ctypes.POINTER(ctypes.c_double))
         problem.x = addresses.ctypes.data_as(ctypes.POINTER(ctypes.POINTER(svm.svm_node)))
-        parameter = svm.svm_parameter("-q -t 4 -h 0")
+        parameter = svm.svm_parameter("-q -t 4")
         parameter.C, parameter.eps = C, tolerance
         with _openmp.limit(limits=1):  # OpenMP's limit belongs to the calling thread
             pointer = svm.libsvm.svm_train(problem, parameter)

@@ -51,7 +51,7 @@ def train(collection: Collection, given: Settings, start: Start | None = None) -
     scorer, held_out_scores = _fit(kernel, settings, make_split(collection, settings), folds)
     record = asdict(settings) | {
         "layers": network.weights.shape[1] + 1,
-        "steps": sum(1 for entry in history if entry["held_out"] is None),
+        "steps": sum(1 for entry in history if entry["step"] and entry["held_out"] is None),
         "calibrate": calibrated,
         "n_images": len(collection),
         "choices": plan.reasons,
@@ -131,6 +131,6 @@ def _calibrate(collection: Collection, folds: list[Split], scores: list[np.ndarr
     return Calibration.fit(
         scores=np.vstack(scores),
         truth=truth[np.concatenate([fold.held_out for fold in folds])],
-        usable=np.repeat(usable, [len(fold.held_out) for fold in folds], axis=0),
+        usable=np.repeat(np.array(usable), [len(fold.held_out) for fold in folds], axis=0),
         known=truth[collection.reference],
     )
