@@ -29,6 +29,8 @@ def write_outputs(plan: Plan, published: Figures, folder: Path) -> Table:
     results = collect(plan)
     table, scored = make_table(plan, results, published), [result for result in results if "f1" in result.figures]
     files = _file_names(plan)
+    for earlier in folder.glob("predictions/[0-9][0-9][0-9]*-*.npz"):
+        earlier.unlink()
     for result, file in zip(results, files, strict=True):
         if "f1" in result.figures:
             (folder / file).parent.mkdir(exist_ok=True)
