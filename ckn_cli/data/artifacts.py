@@ -193,6 +193,9 @@ class Artifact:
             if file.read(2) != b"PK":
                 raise CknError(f"{self.path} is not an .npz file. Are the arguments in the right order?")
             with self.decoding(), zipfile.ZipFile(file) as archive:
+                size = self.path.stat().st_size
+                if not all(0 <= entry.header_offset < size for entry in archive.infolist()):
+                    raise zipfile.BadZipFile("an array lies outside the file")
                 yield archive
 
     @contextmanager

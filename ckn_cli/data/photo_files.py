@@ -43,10 +43,12 @@ def holds_photo(path: Path) -> bool:
     """Whether a file's content is a picture, whatever its name."""
     from PIL import Image
 
+    from ckn_cli.data.photos import FORMATS
+
     try:
         if not path.is_file():
             return False
-        Image.open(path).close()
+        Image.open(path, formats=FORMATS).close()
     except Image.DecompressionBombError:
         return True
     except Exception:  # Pillow's plugins raise many types on foreign content

@@ -25,11 +25,11 @@ def join_cell(labels: Sequence[str]) -> str:
     return cell + ";" if _SECOND_SEPARATORS.search(cell) else cell
 
 
-def split_cells(lines: Mapping[str, int], name: str) -> dict[str, tuple[str, ...]]:
+def split_cells(lines: Mapping[str, int], name: str, one_per_row: bool = False) -> dict[str, tuple[str, ...]]:
     """The labels in each of a table's cells. `lines` gives the line where each cell first occurs.
 
     Semicolons and line breaks separate labels. Commas and bars do too, in a table without semicolons. In one that
-    has both, the table's other labels decide.
+    has both, or that gives each label a row, the table's other labels decide.
     """
     labels: dict[str, tuple[str, ...]] = {}
     unsure = []
@@ -42,7 +42,7 @@ def split_cells(lines: Mapping[str, int], name: str) -> dict[str, tuple[str, ...
             labels[cell] = _parts(cell, ";")
     if not unsure:
         return labels
-    if not any(";" in cell for cell in labels):
+    if not one_per_row and not any(";" in cell for cell in labels):
         return labels | {cell: _parts(cell, "|" if "|" in cell else ",") for cell in unsure}
 
     known = {fold(label) for label in {label for cell in labels.values() for label in cell}}
@@ -59,11 +59,11 @@ def split_cells(lines: Mapping[str, int], name: str) -> dict[str, tuple[str, ...
             whole.append(f"{cell.strip()!r} (line {lines[cell]})")
         else:
             raise CknError(
-                f"{name}, line {lines[cell]}: {cell.strip()!r} may be one label or several, since other rows separate "
-                "labels with `;`. Put `;` between the labels, or after the label if it is one"
+                f"{name}, line {lines[cell]}: {cell.strip()!r} may be one label or several, since other rows do not "
+                "separate labels in this way. Put `;` between the labels, or after the label if it is one"
             )
     if whole:
-        log.warning("%s separates labels with `;`, so each of these is one label: %s", name, name_some(whole))
+        log.warning("%s: commas separate no labels in other rows, so each of these is one: %s", name, name_some(whole))
     return labels
 
 

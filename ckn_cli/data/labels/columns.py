@@ -14,13 +14,11 @@ from ckn_cli.errors import CknError, name_some
 
 log = logging.getLogger(__name__)
 
-FLAGS = {
-    **dict.fromkeys(("1", "1.0", "1.00", "1,0", "1,00", "+1", "true", "yes", "y", "x", "✓", "wahr", "vrai"), True),
-    **dict.fromkeys(("0", "0.0", "0.00", "0,0", "0,00", "-1", "false", "no", "n", "-", "", "falsch", "faux"), False),
-}
+YES = ("true", "yes", "y", "x", "✓", "wahr", "vrai")
+NO = ("false", "no", "n", "-", "", "falsch", "faux")
 FOLDER_NAMES = ("folder", "directory", "dir")
 PRESENCE_NAMES = ("present", "presence", "confidence", "value")
-ROOT_NAME = "root"  # a column that says where the photos are, relative to the table
+ROOT_NAME = "root"  # a column that says where the photos are: a folder relative to the table, ending in /
 
 
 def read_sheet(sheet: Sheet, path: Path, labelled: bool) -> LabelTable:
@@ -32,13 +30,13 @@ def read_sheet(sheet: Sheet, path: Path, labelled: bool) -> LabelTable:
     if not rows:
         raise CknError(f"{path} lists no photos")
     image = _image_column(keys, rows, path)
-    rows = [row for row in rows if not _is_comment(row[1], image)]
+    rows = _without_remarks(rows, image, path)
     ids = _ids(rows, image, keys, path)
 
     columns = [column for column in label_columns(names) if column != image]
     if not labelled:
         keywords: list[tuple[str, ...]] = [()] * len(ids)
-    elif columns:
+    elif columns and not _are_flags(columns, keys, rows):
         keywords = _named_labels(rows, columns, names, image, path, has_header=bool(sheet.names))
     else:
         keywords = _flagged_labels(rows, names, image, path)
@@ -59,8 +57,39 @@ def _data_rows(sheet: Sheet, width: int) -> list[Row]:
     return rows
 
 
-def _is_comment(cells: list[str], image: int) -> bool:
-    return cells[0].startswith("# ") and not photo_suffix(cells[image].strip())
+def _flag(cell: str) -> bool | None:
+    """Whether a cell says yes or no. None if it says neither."""
+    text = cell.strip().lower()
+    if text in YES or text in NO:
+        return text in YES
+    try:
+        return {1.0: True, 0.0: False, -1.0: False}.get(float(text.replace(",", ".")))
+    except ValueError:
+        return None
+
+
+def _holds_flags(rows: list[Row], column: int) -> bool:
+    return all(_flag(cells[column]) is not None for _, cells in rows) and any(cells[column] for _, cells in rows)
+
+
+def _are_flags(columns: list[int], keys: list[str], rows: list[Row]) -> bool:
+    """Whether columns with names such as `target` or `class 1` are themselves labels in a table of 0 and 1."""
+    if keys[columns[0]] in ("labels", "label") or not all(_holds_flags(rows, column) for column in columns):
+        return False
+    return sum(_holds_flags(rows, column) for column in range(len(keys))) > 1
+
+
+def _without_remarks(rows: list[Row], image: int, path: Path) -> list[Row]:
+    """Leave out comments, and a last row of totals under rows of file names."""
+    remarks = {
+        line for line, cells in rows if cells[0].startswith(("# ", "```")) and not photo_suffix(cells[image].strip())
+    }
+    if column_key(rows[-1][1][0]) in ("total", "totals", "sum") and photo_suffix(rows[0][1][image].strip()):
+        remarks |= set() if photo_suffix(rows[-1][1][image].strip()) else {rows[-1][0]}
+    if not remarks:
+        return rows
+    log.warning("%s: passed over comments or totals, on line %s", path, name_some(sorted(remarks)))
+    return [row for row in rows if row[0] not in remarks]
 
 
 def _image_column(keys: list[str], rows: list[Row], path: Path) -> int:
@@ -68,7 +97,8 @@ def _image_column(keys: list[str], rows: list[Row], path: Path) -> int:
     with_files = [c for c in range(len(keys)) if any(photo_suffix(cells[c].strip()) for _, cells in rows[:20])]
     with_files = [column for column in with_files if column not in label_columns(keys)]
     named = best_columns([key if c in with_files else "" for c, key in enumerate(keys)], IMAGE_NAMES)
-    by_name = best_columns(keys, IMAGE_NAMES)
+    flags = [c for c, key in enumerate(keys) if c and key in IMAGE_NAMES and len(rows) > 2 and _holds_flags(rows, c)]
+    by_name = best_columns(["" if c in flags else key for c, key in enumerate(keys)], IMAGE_NAMES)
     vague = not by_name or keys[by_name[0]] in ("id", "name")
     columns = named or (with_files if vague else []) or by_name
     if not columns:
@@ -91,7 +121,7 @@ def _ids(rows: list[Row], image: int, keys: list[str], path: Path) -> list[str]:
 
 def _base(rows: list[Row], keys: list[str], path: Path) -> Path:
     roots = {cells[keys.index(ROOT_NAME)].strip() for _, cells in rows} - {""} if ROOT_NAME in keys else set()
-    if len(roots) == 1 and (root := roots.pop()).lower() not in FLAGS:
+    if len(roots) == 1 and (root := roots.pop()).endswith("/"):
         return path.parent / restore(root)
     return path.parent
 
@@ -117,16 +147,17 @@ def _named_labels(
 
     unused = [column for column in range(width) if column not in (image, *columns)]
     for column in unused[:]:
-        if column_key(names[column]) in PRESENCE_NAMES:
-            flags = [FLAGS.get(cells[column].strip().lower() or "?") for _, cells in rows]
-            if None not in flags:  # a row for every photo and label, with 1 for yes and 0 for no
-                texts = [text if flag else "" for text, flag in zip(texts, flags, strict=True)]
-                unused.remove(column)
+        # A row for every photo and label, with 1 for yes and 0 for no.
+        if column_key(names[column]) in PRESENCE_NAMES and _holds_flags(rows, column):
+            texts = [text if _flag(cells[column]) else "" for text, (_, cells) in zip(texts, rows, strict=True)]
+            unused.remove(column)
     if ignored := [names[column] for column in unused if names[column] not in ("", ROOT_NAME)]:
         log.info("%s: labels are read from the column %s, and not from %s", path, names[columns[0]], name_some(ignored))
 
     first_lines = dict(zip(reversed(texts), (line for line, _ in reversed(rows)), strict=True))
-    labels = split_cells(first_lines, str(path))
+    with_commas = sum("," in text for text in first_lines)
+    one_per_row = 0 < 2 * with_commas < len(first_lines) and len({cells[image] for _, cells in rows}) < 0.8 * len(rows)
+    labels = split_cells(first_lines, str(path), one_per_row)
     return [labels[text] for text in texts]
 
 
@@ -140,7 +171,7 @@ def _flagged_labels(rows: list[Row], names: list[str], image: int, path: Path) -
         if column == image or not name:
             continue
         counts = Counter(cells)
-        flags = {cell: FLAGS.get(cell.strip().lower()) for cell in counts}
+        flags = {cell: _flag(cell) for cell in counts}
         odd = [cell for cell, flag in flags.items() if flag is None]
         filled = sum(count for cell, count in counts.items() if cell.strip())
         if odd and (2 * sum(counts[cell] for cell in odd) > filled or len(counts) == len(cells) > 2):

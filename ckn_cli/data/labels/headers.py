@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from ckn_cli.data.labels.table import fold
@@ -21,8 +22,19 @@ LABEL_NAMES = (
 )  # fmt: skip
 
 
+class Certainty(IntEnum):
+    """What shows that a row is the header, from the weakest sign to the strongest."""
+
+    BARE_LIST = auto()  # nothing but file names
+    LONE_NAME = auto()  # one cell such as `photos`, which may be a title
+    NO_HEADER = auto()  # file names, with more beside them
+    ABOVE_PHOTOS = auto()  # unknown names, just above the first file name
+    PHOTOS_NAMED = auto()
+    BOTH_NAMED = auto()
+
+
 class Header(NamedTuple):
-    certainty: int
+    certainty: Certainty
     start: int  # the position of the first row of data
     names: list[str]  # empty if the table has no header
 
@@ -47,16 +59,29 @@ def find_header(rows: Sequence[list[str]]) -> Header | None:
     """The likeliest header of a table that begins with `rows`, none of them empty. What is above it is a title."""
     candidates = []
     for position, row in enumerate(rows):
-        filled = sum(bool(cell.strip()) for cell in row)
         if any(photo_suffix(cell.strip()) for cell in row):
-            above = rows[position - 1] if position else []
-            if filled > 1 and sum(bool(cell.strip()) for cell in above) > 1 or label_columns(above) and len(above) > 1:
-                candidates.append(Header(3, position, above))  # the photos' column is known by its content
-            elif photo_suffix(row[0].strip()) and filled > 1:
-                candidates.append(Header(2, position, []))
-            elif not position and photo_suffix(row[0].strip()):
-                candidates.append(Header(0, position, []))
+            candidates += _above_photos(rows, position)
             break
         if best_columns([column_key(cell) for cell in row], IMAGE_NAMES):
-            candidates.append(Header(5 if label_columns(row) else 4 if filled > 1 else 1, position + 1, row))
-    return max(candidates, key=lambda header: header.certainty, default=None)
+            if label_columns(row):
+                return Header(Certainty.BOTH_NAMED, position + 1, row)
+            certainty = Certainty.PHOTOS_NAMED if _filled(row) > 1 else Certainty.LONE_NAME
+            candidates.append(Header(certainty, position + 1, row))
+    return max(candidates, key=lambda header: (header.certainty, _filled(header.names)), default=None)
+
+
+def _above_photos(rows: Sequence[list[str]], position: int) -> list[Header]:
+    """What the header is, if there is one, given that the first file name of a photo stands at `position`."""
+    above, data = rows[position - 1] if position else [], rows[position:]
+    wide = [row for row in data if _filled(row) > 1]
+    if wide and (_filled(above) > 1 or len(above) > 1 and label_columns(above)):
+        return [Header(Certainty.ABOVE_PHOTOS, position, above)]
+    if wide and all(photo_suffix(row[0].strip()) for row in [data[0], *wide[:2]]):
+        return [Header(Certainty.NO_HEADER, position, [])]
+    if all(photo_suffix(row[0].strip()) for row in rows):
+        return [Header(Certainty.BARE_LIST, 0, ["image"])]
+    return []
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)

@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,12 +17,14 @@ from ckn_cli.errors import CknError, name_some
 
 log = logging.getLogger(__name__)
 
+_INVISIBLE = re.compile("[\0\u200b\ufeff]")
+
 Entry = tuple[str, tuple[str, ...]]  # a photo and some of its labels, as the file spells them
 
 
 def tidy(label: str) -> str:
     """A label with composed accents and single spaces."""
-    return unicodedata.normalize("NFC", " ".join(label.replace("\u200b", "").replace("\ufeff", "").split()))
+    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", label).split()))
 
 
 def fold(label: str) -> str:
