@@ -142,6 +142,8 @@ def test_one_pass_serves_all_grids_and_shards_of_it_give_the_same_features(ckn, 
     assert files_in("plain/predictions") == files_in("sharded/predictions")
     shutil.copy(paths[0], paths[-1])
     assert "extract bow for 1x1, 2x2" in ckn(*command, "-o", "plain", "--dry-run").stdout
+    paths[-1].write_text("no photo")
+    assert ckn(*command, "-o", "plain", fails=True).stderr.count("6.png") >= 2  # once for each cell
 
 
 def test_slurm_gets_a_job_for_each_family_and_a_lost_one_is_named(run, monkeypatch):

@@ -91,7 +91,9 @@ def _run_array(name: str, tasks: Sequence[Callable[[], Any]], request: Request, 
 
 def _work(request: Request, task: Callable[[], Any]) -> Any:
     """Runs on a node."""
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    notes = logging.getLogger("ckn_cli")
+    notes.setLevel(logging.INFO)
+    notes.addHandler(logging.StreamHandler())
     try:
         with limited(request.cores, request.memory * 3 // 4):
             return task()
