@@ -93,6 +93,16 @@ def test_bfloat16_changes_neither_the_extractor_nor_the_features_much(ckn, monke
     assert np.linalg.norm(fast["features"] - exact["features"]) < 0.03 * np.linalg.norm(exact["features"])
 
 
+def test_jobs_and_batches_do_not_change_the_result(ckn, monkeypatch):
+    network_in_file(VIT)
+    run(ckn, VIT, "--cells", "cropped", "--jobs", 1)
+    whole = dict(np.load("x.npz"))
+    monkeypatch.setattr(deep, "CPU_PASS_PIXELS", 5 * SIZE**2)
+    run(ckn, VIT, "--cells", "cropped", "--jobs", 3)
+    for key in ("features", "photo_features"):
+        np.testing.assert_allclose(np.load("x.npz")[key], whole[key], atol=1e-4)
+
+
 def test_weights_may_move_but_not_change(ckn):
     network_in_file(CONVNET)
     run(ckn, CONVNET)

@@ -25,10 +25,13 @@ MIN_SAMPLE = 4000
 BATCH_PER_JOB = 32
 
 
+def grey_levels(image: Image.Image) -> np.ndarray:
+    return np.asarray(image.convert("F").resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR))
+
+
 def local_descriptors(image: Image.Image, features: str) -> dict[str, np.ndarray]:
     """(rows, cols, width) descriptors of each kind that the extractor uses."""
-    grey = image.convert("F").resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR)
-    gradients = sift.dense_sift(np.asarray(grey))
+    gradients = sift.dense_sift(grey_levels(image))
     if features == "bow":
         return {"sift": gradients}
     spots = color.spots(image, *LATTICE)
@@ -61,6 +64,9 @@ class BagOfWords:
         for grid in grids:
             if grid.rows > LATTICE.rows or grid.cols > LATTICE.cols:
                 raise CknError(f"the grid {grid} would have empty cells: a photo has {LATTICE} visual words")
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise it hands each photo's
+        # temporaries back to the system, and a third of the time goes to page faults.
+        np.empty(30 << 20, np.uint8)
         self.features, self.batch = spec.settings["features"], BATCH_PER_JOB * budget().jobs
         self.grids = [(grid, _count_dtype(grid)) for grid in grids]
         self.words = [(kind, spec.arrays[f"{kind}_words"]) for kind in WORDS[self.features]]

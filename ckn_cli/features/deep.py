@@ -17,12 +17,12 @@ from ckn_cli.features.backbones import timm, torch
 from ckn_cli.features.base import Description
 from ckn_cli.features.cells import cell_boxes, overlaps
 from ckn_cli.features.options import BACKBONES, ExtractorOptions
-from ckn_cli.resources import available_jobs, block_rows, budget, require_memory
+from ckn_cli.resources import available_jobs, block_rows, budget, limited, require_memory, thread_map
 
 INPUT_SIZE = 224
 CLASS_TOKEN_BLOCKS = 4
 FC6_SIDE = 7
-PASS_PIXELS = {"cpu": 8 * INPUT_SIZE**2, "other": 64 * INPUT_SIZE**2}  # input of one forward pass
+CPU_PASS_PIXELS, DEVICE_PASS_PIXELS = 8 * INPUT_SIZE**2, 64 * INPUT_SIZE**2  # input of one forward pass
 BYTES_PER_PIXEL = 1000  # activations of the hungriest named backbone, VGG-16, in float32
 
 
@@ -60,6 +60,10 @@ def _checked_weights(settings: dict[str, Any], moved: Path | None) -> Path | Non
     return path
 
 
+def _hold_torch_to_budget() -> None:
+    torch.set_num_threads(min(budget().jobs, available_jobs()))
+
+
 class DeepFeatures:
     """Photos are squeezed to a square, so that the network's map covers the whole photo."""
 
@@ -80,7 +84,7 @@ class DeepFeatures:
             self.views.append((0, 0, 1, 1))
         self.side = self.size * (max(map(max, grids)) if self.cropped else 1)
         self._plan_memory()
-        torch.set_num_threads(min(budget().jobs, available_jobs()))
+        _hold_torch_to_budget()
         network = backbones.load_network(self.name, self.size, _checked_weights(settings, weights))
         self.network = network.to(self.device, self.dtype)
         for module in self.network.modules():
@@ -94,9 +98,12 @@ class DeepFeatures:
         weights = 8 * sum(parameter.numel() for parameter in backbones.outline(self.name).parameters())
         one_input = BYTES_PER_PIXEL * self.size**2
         require_memory(weights + one_input, f"{self.name} at input size {self.size}")
-        most = PASS_PIXELS.get(self.device.type, PASS_PIXELS["other"]) // self.size**2
-        self.pass_size = max(1, min(most, (budget().memory - weights) // one_input))
-        self.batch = min(4 * self.pass_size, block_rows(3 * self.size**2 * len(self.views)))
+        fitting = (budget().memory - weights) // one_input
+        # On a CPU, each core runs passes of its own: cores that share a pass would wait for one another.
+        on_cpu = self.device.type == "cpu"
+        self.pass_size = max(1, min((CPU_PASS_PIXELS if on_cpu else DEVICE_PASS_PIXELS) // self.size**2, fitting))
+        self.workers = min(budget().jobs, fitting // self.pass_size) if on_cpu else 1
+        self.batch = min(4 * self.workers * self.pass_size, block_rows(3 * self.size**2 * len(self.views)))
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """(n_views, size, size, 3) pixels."""
@@ -107,8 +114,8 @@ class DeepFeatures:
         grids = [Grid(1, 1)] if self.cropped else self.grids
         inputs = torch.from_numpy(np.concatenate(prepared))
         try:
-            with torch.inference_mode():
-                passes = [self._forward(pixels, grids) for pixels in inputs.split(self.pass_size)]
+            with limited(self.workers if len(inputs) > self.pass_size else None):
+                passes = thread_map(lambda pixels: self._forward(pixels, grids), inputs.split(self.pass_size))
         except (RuntimeError, AssertionError, AttributeError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise CknError(f"{self.name} fails at input size {self.size}: {cause}") from error
@@ -121,8 +128,10 @@ class DeepFeatures:
             for photo, whole in zip(cells, wholes, strict=True)
         ]
 
+    @torch.inference_mode()
     def _forward(self, pixels: torch.Tensor, grids: Sequence[Grid]) -> tuple[np.ndarray, np.ndarray]:
         """(n, size, size, 3) -> (n, the cells of all grids, n_features) and (n, width), where width may be 0."""
+        _hold_torch_to_budget()
         inputs = ((pixels.to(self.device) - self.mean) / self.std).to(self.dtype).permute(0, 3, 1, 2)
         whole = torch.zeros(len(inputs), 0)
         if isinstance(self.network, timm.models.VGG):
