@@ -80,3 +80,10 @@ def test_predictions_that_lost_bytes_in_the_middle_are_refused():
     Path("p.npz").write_bytes(data[:300] + data[308:])
     with pytest.raises(CknError, match="damaged or cut short"):
         read_predictions(Path("p.npz"))
+
+
+def test_predictions_with_impossible_characters_are_refused():
+    ids = np.array([1 << 30, 97], np.uint32).view("U1")
+    np.savez("p.npz", ids=ids, labels=PREDICTIONS.labels, scores=SCORES, decisions=SCORES > 0)
+    with pytest.raises(CknError, match="`ids` is not Unicode"):
+        read_predictions(Path("p.npz"))

@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -126,7 +127,10 @@ class Artifact:
         with self._member(key) as member:
             self._header(key, member)
             member.seek(0)
-            return npy.read_array(member, allow_pickle=False)
+            array = npy.read_array(member, allow_pickle=False)
+            if array.dtype.kind == "U" and (array.ravel().view(f"{array.dtype.byteorder}u4") > sys.maxunicode).any():
+                raise ValueError(f"`{key}` is not Unicode text")
+            return array
 
     def mapped(self, key: str) -> np.ndarray:
         """An array that is used where it lies in the file, if it can be. That is several times faster than a copy."""
