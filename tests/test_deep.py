@@ -145,6 +145,7 @@ def test_a_weights_file_runs_no_code(ckn):
         (CONVNET, ["--device", "abacus"], "cannot use --device abacus"),
         (CONVNET, ["--device", "cuda:99"], "cannot use --device cuda:99"),
         (CONVNET, ["--input-size", "5"], "must be from 32 to 2048"),
+        (VIT, ["--input-size", "70"], "must be a multiple of 16"),
         (CONVNET, ["--memory", "1M"], "of memory, and the budget is 1 MiB"),
     ],
 )

@@ -7,7 +7,7 @@ import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from pictures import picture
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from ckn_cli.data import photos
 from ckn_cli.data.photos import BadPhoto, read_photo
@@ -79,6 +79,12 @@ def test_planar_tiff_with_missing_values(tmp_path):
     samples[5, 5], expected[5, 5] = (np.nan, np.inf, -np.inf), (0, 255, 0)
     write_tiff(tmp_path / "a.tif", samples.transpose(2, 0, 1), planarconfig="separate")
     assert_reads_as(tmp_path / "a.tif", expected)
+
+
+def test_cmyk_with_a_profile_that_does_not_fit_it(tmp_path):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    CLEAN.convert("CMYK").save(tmp_path / "a.tif", icc_profile=profile)
+    assert_reads_as(tmp_path / "a.tif", RGB)
 
 
 def test_sixteen_bit_png(tmp_path):

@@ -131,8 +131,8 @@ def _apply_profile(image: Image.Image) -> Image.Image:
     try:
         profile = io.BytesIO(image.info["icc_profile"])
         return ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
-    except ImageCms.PyCMSError as error:
-        raise CknError(f"its colour profile is damaged ({error})") from error
+    except ImageCms.PyCMSError:  # a converter left the RGB original's profile, or a damaged one
+        return image
 
 
 def _to_bytes(samples: np.ndarray) -> np.ndarray:

@@ -32,15 +32,22 @@ def create_spec(options: ExtractorOptions) -> ExtractorSpec:
     if options.photo_features and not has_token:
         raise CknError(f"{options.features} has no whole-photo token for --photo-features")
     usual_size = INPUT_SIZE if options.features in BACKBONES else network.pretrained_cfg["input_size"][-1]
+    size, patch = options.input_size or usual_size, _patch_size(network)
+    if options.input_size and size % patch:  # the network would leave out the photo's last rows and columns
+        raise CknError(f"--input-size must be a multiple of {patch} for {options.features}, not {size}")
     settings = {
         "features": options.features,
         "cells": options.cells or "pooled",
-        "input_size": options.input_size or usual_size,
+        "input_size": size,
         "photo_features": has_token and options.photo_features is not False,
     }
     if options.weights:
         settings |= {"weights": str(options.weights.resolve()), "sha256": backbones.file_digest(options.weights)}
     return ExtractorSpec(settings)
+
+
+def _patch_size(network: Any) -> int:
+    return int(np.max(getattr(getattr(network, "patch_embed", None), "patch_size", 1)))
 
 
 def _has_class_token(network: Any) -> bool:
