@@ -9,11 +9,13 @@ import numpy as np
 
 from ckn_cli.context.neighbourhoods import Neighbourhoods
 from ckn_cli.context.network import Network
+from ckn_cli.kernels.engines import PairTable
 from ckn_cli.learning import alternation
 from ckn_cli.learning.collection import Collection
 from ckn_cli.learning.holdout import Split, held_out_score, make_splits
 from ckn_cli.learning.machines import Hints, Trainer
 from ckn_cli.learning.settings import Settings
+from ckn_cli.resources import budget
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +25,7 @@ COSTS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 OUTER_GAMMAS = (0.25, 0.5, 1.0, 2.0)
 PHOTO_WEIGHTS = (0.0, 0.25, 0.5, 0.75, 0.9)  # the cells always keep a say, as boxes are drawn from them
 JUDGES, STOPPING_JUDGES = 2500, 800  # held-out photos that are enough to compare settings, and to stop
-KERNEL_TRIAL_OPERATIONS = 6e11
+KERNEL_TRIAL_OPERATIONS, KERNEL_TRIAL_BYTES = 6e11, 2e9
 # Points of held-out mAP that a change must gain. What is slower, or was picked from more tries, must gain more.
 GAIN, CONTEXT_GAIN, KERNEL_GAIN = 0.05, 0.3, 0.5
 
@@ -164,7 +166,9 @@ class Search:
 
     def _choose_kernel(self) -> None:
         """A kernel costs the square of the number of cells, so the kernels meet on a sample."""
-        share = (KERNEL_TRIAL_OPERATIONS / self.collection.cells.table_operations()) ** 0.5
+        table_bytes = PairTable.size(len(self.collection), self.collection.grid.n_cells)
+        room = min(KERNEL_TRIAL_BYTES, budget().memory / 4)
+        share = min(KERNEL_TRIAL_OPERATIONS / self.collection.cells.table_operations(), room / table_bytes) ** 0.5
         sample = self.collection.sample(max(50, int(share * len(self.collection))), self.given.seed)
         judge = self.judge if sample is self.collection else Judge(sample, self.start)
         names = ["poly", "rbf"] + ([] if self.collection.cells.signed else ["hi"])

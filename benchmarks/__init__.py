@@ -1,0 +1,1 @@
+"""Times the real commands beside their peers. See docs/speed.rst."""

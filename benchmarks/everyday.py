@@ -1,0 +1,71 @@
+"""The commands that have no peer."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from benchmarks.measuring import PAPER, Bench, ckn, show
+from ckn_cli.data.artifacts import BlockArray
+from ckn_cli.data.labels import read_labels
+from ckn_cli.kernels.engines import PairTable
+from ckn_cli.kernels.store import CellStore
+from ckn_cli.learning.settings import CHOICES
+
+
+def commands(bench: Bench) -> None:
+    """Default training on Corel5k with bow-color, and the commands around it."""
+    show("ckn --help", ckn("--help", repeat=5))
+    (train, test), table, truth = (
+        bench.features("bow-color", "4x5"),
+        bench.corel / "train.csv",
+        bench.corel / "test.csv",
+    )
+    show("train", ckn("train", train, table, "-o", bench.model))
+    show("annotate one photo", ckn("annotate", bench.model, read_labels(truth).photo_paths()[0], repeat=3))
+    predictions = bench.work / "predictions.npz"
+    show("annotate 499 photos", ckn("annotate", bench.model, truth, "-o", predictions))
+    show("annotate their features", ckn("annotate", bench.model, test, "-o", predictions))
+    show("  with evidence boxes", ckn("annotate", bench.model, test, "--boxes", "evidence", "-o", predictions))
+    show("evaluate", ckn("evaluate", predictions, truth))
+    show("compare", ckn("compare", predictions, predictions, truth))
+    show("enrich 4,500 photos", ckn("enrich", table, "--reference", truth, "-o", bench.work / "enriched.csv"))
+
+
+def variants(bench: Bench) -> None:
+    """Each variant and kernel: four steps on generated features, 4x5, 500 features, 40 labels."""
+    for n_images in (500, 3000):
+        inputs = bench.generate("train", n_images, "4x5", 500, 40, 3, 0)
+        rows = [("linear", variant) for variant in CHOICES["variant"]]
+        for kernel, variant in rows + [(kernel, "layerwise") for kernel in CHOICES["kernel"][1:]]:
+            options = (*PAPER, "--C", 1, "--steps", 4, "--kernel", kernel, "--variant", variant)
+            show(f"{n_images} photos, {kernel}, {variant}", ckn("train", *inputs, *options, "-o", bench.model))
+
+
+def _rate(work: Callable[[], object], operations: float) -> float:
+    """The best of three, in GFLOP/s."""
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return operations / min(times) / 1e9
+
+
+def peak(bench: Bench) -> None:
+    """The stages that matrix products bound, as a share of this machine's float32 peak."""
+    rng = np.random.default_rng(0)
+    A = rng.random((4000, 4000), np.float32)
+    best = _rate(lambda: A @ A, 2 * 4000**3)
+    show("a 4000 x 4000 product", f"{best:5.0f} GFLOP/s")
+    store = CellStore(BlockArray.of(rng.random((4500, 20, 500), np.float32)))
+    linear, M, poly = store.engine("linear", "root"), np.eye(20) + 1, store.cell_map("poly", "root")
+    coefs, cells = rng.random((260, 4500), np.float32), poly(next(store.raw.blocks(1500)))
+    stages = {
+        "Gram matrix, 4,500 photos, 4x5, 500 words": (lambda: linear.gram(M), 4500**2 * 10_000),
+        "gradient, 260 labels": (lambda: linear.moment(coefs), 2 * 260 * 4500 * 10_000),
+        "poly kernel's table, 1,500 photos": (lambda: PairTable(cells, poly), (1500 * 20) ** 2 * 500),
+    }
+    for name, (work, operations) in stages.items():
+        rate = _rate(work, operations)
+        show(name, f"{rate:5.0f} GFLOP/s", f"{100 * rate / best:.0f}% of the peak")

@@ -1,0 +1,50 @@
+"""Writes generated features, in which each label adds its own pattern to a few cells of noise."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+import numpy as np
+
+from ckn_cli.commands.options import GRID
+from ckn_cli.data.artifacts import BlockArray
+from ckn_cli.data.feature_sets import FeatureSet
+from ckn_cli.data.grid import Grid
+from ckn_cli.data.labels import LabelTable, write_labels
+from ckn_cli.resources import spans
+
+
+@click.command()
+@click.argument("stem", type=Path)
+@click.argument("n_images", type=int)
+@click.argument("grid", type=GRID)
+@click.argument("width", type=int)
+@click.argument("n_labels", type=int)
+@click.argument("per_photo", type=int)
+@click.argument("seed", type=int)
+def main(stem: Path, n_images: int, grid: Grid, width: int, n_labels: int, per_photo: int, seed: int) -> None:
+    """Write STEM.npz and STEM.csv. The labels' patterns are the same for every seed."""
+    fixed, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
+    places = fixed.random((n_labels, grid.n_cells, 1)) < 0.25
+    places[np.arange(n_labels), fixed.integers(grid.n_cells, size=n_labels)] = True
+    patterns = (fixed.normal(size=(n_labels, 1, width)) * places).reshape(n_labels, -1)
+    patterns *= 5 / np.linalg.norm(patterns, axis=1, keepdims=True)
+    drawn = rng.integers(n_labels, size=(n_images, per_photo))
+
+    def source(size: int) -> Iterator[np.ndarray]:
+        for span in spans(n_images, size):
+            noise = rng.standard_normal((span.stop - span.start, patterns.shape[1]), np.float32)
+            for column in drawn[span].T:
+                noise += patterns[column]
+            yield np.maximum(noise, 0, out=noise).reshape(-1, grid.n_cells, width)
+
+    ids = [f"{seed}/{row}.jpg" for row in range(n_images)]
+    cells = BlockArray((n_images, grid.n_cells, width), np.dtype(np.float32), source)
+    FeatureSet(ids, grid, cells).save(stem.with_suffix(".npz"))
+    write_labels(
+        LabelTable(ids, [tuple(f"label{k}" for k in set(row)) for row in drawn.tolist()]), stem.with_suffix(".csv")
+    )
+
+
+if __name__ == "__main__":
+    main()
