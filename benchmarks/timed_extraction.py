@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ckn_cli.data.photos import read_photo
 from ckn_cli.features.bow import grey_levels
-from ckn_cli.features.codebook import nearest_words
+from ckn_cli.features.codebook import Codebook
 from ckn_cli.features.extraction import extract, read_spec
 from ckn_cli.features.sift import dense_sift
 from ckn_cli.resources import thread_map
@@ -29,9 +29,10 @@ def main(like: Path, listing: Path, output: Path) -> None:
     overhead = min(seconds(names[:FEW]) for _ in range(2))
     print((seconds(names) - overhead) / (len(names) - FEW))
     if "sift_words" in spec.arrays:
+        codebook = Codebook(spec.arrays["sift_words"])
         greys = [grey_levels(read_photo(Path(name)).image) for name in names[:50]] * 3
         start = time.perf_counter()
-        thread_map(lambda grey: nearest_words(dense_sift(grey), spec.arrays["sift_words"]), greys)
+        thread_map(lambda grey: codebook.nearest(dense_sift(grey)), greys)
         print((time.perf_counter() - start) / len(greys))
 
 

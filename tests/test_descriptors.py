@@ -13,7 +13,7 @@ from scipy.stats import norm
 from ckn_cli.data.grid import Grid
 from ckn_cli.features import color, sift
 from ckn_cli.features.cells import cell_boxes, count_words, overlaps
-from ckn_cli.features.codebook import learn_words, nearest_words
+from ckn_cli.features.codebook import Codebook, learn_words
 from ckn_cli.features.fisher import Mixture, fisher_vector
 
 
@@ -54,13 +54,20 @@ def test_nearest_words_are_nearest():
     rng = np.random.default_rng(0)
     descriptors, words = rng.normal(size=(5, 6, 4)), rng.normal(size=(9, 4))
     distances = np.linalg.norm(descriptors[:, :, None] - words, axis=3)
-    np.testing.assert_array_equal(nearest_words(descriptors, words), distances.argmin(axis=2))
+    np.testing.assert_array_equal(Codebook(words).nearest(descriptors), distances.argmin(axis=2))
+
+
+def test_the_search_among_sift_words_loses_next_to_nothing():
+    found = [sift.dense_sift(np.asarray(picture(seed, 160, 120).convert("F"))).reshape(-1, 128) for seed in range(9)]
+    descriptors, words = found[0], learn_words(np.concatenate(found[1:]), 200, seed=0)
+    errors = np.linalg.norm(descriptors[:, None] - words, axis=2)
+    assert errors[np.arange(len(errors)), Codebook(words).nearest(descriptors)].sum() < 1.001 * errors.min(axis=1).sum()
 
 
 def test_words_can_be_learned_from_fewer_descriptors_than_words():
     descriptors = np.eye(3, dtype=np.float32)
     words = learn_words(descriptors, 10, seed=0)
-    np.testing.assert_allclose(words[nearest_words(descriptors, words)], descriptors, atol=1e-6)
+    np.testing.assert_allclose(words[Codebook(words).nearest(descriptors)], descriptors, atol=1e-6)
 
 
 def test_cells_are_numbered_row_by_row():

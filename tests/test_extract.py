@@ -133,6 +133,11 @@ def test_refusals_come_before_the_work(ckn, described, options, message):
     assert not described and not list(Path().glob("x.npz*"))
 
 
+def test_an_incomplete_extractor_is_refused(ckn):
+    np.savez("cut.npz", **{key: array for key, array in np.load("all.npz").items() if key != "extractor_spots_words"})
+    assert "lacks 'spots_words'" in ckn("extract", "photos", "--like", "cut.npz", "-o", "x.npz", fails=True).output
+
+
 def spoil():
     Path("photos/1.png").write_bytes(Path("photos/1.png").read_bytes()[:200])
     Path("photos/2.png").write_text("not a photo")

@@ -11,7 +11,7 @@ from ckn_cli.errors import CknError
 from ckn_cli.features import color, sift
 from ckn_cli.features.base import Description
 from ckn_cli.features.cells import cell_of_sites, count_words
-from ckn_cli.features.codebook import learn_words, nearest_words
+from ckn_cli.features.codebook import Codebook, learn_words
 from ckn_cli.features.fisher import Mixture, fisher_vector, learn_mixture
 from ckn_cli.features.options import ExtractorOptions
 from ckn_cli.resources import budget
@@ -69,7 +69,7 @@ class BagOfWords:
         np.empty(30 << 20, np.uint8)
         self.features, self.batch = spec.settings["features"], BATCH_PER_JOB * budget().jobs
         self.grids = [(grid, _count_dtype(grid)) for grid in grids]
-        self.words = [(kind, spec.arrays[f"{kind}_words"]) for kind in WORDS[self.features]]
+        self.codebooks = [(kind, Codebook(spec.arrays[f"{kind}_words"])) for kind in WORDS[self.features]]
         self.mixtures = [
             (kind, Mixture(*(spec.arrays[f"{kind}_{field}"] for field in Mixture._fields)))
             for kind in (MIXTURES if spec.settings["photo_features"] else ())
@@ -77,7 +77,7 @@ class BagOfWords:
 
     def prepare(self, image: Image.Image) -> Description:
         found = local_descriptors(image, self.features)
-        maps = [(nearest_words(found[kind], words), len(words)) for kind, words in self.words]
+        maps = [(codebook.nearest(found[kind]), codebook.n_words) for kind, codebook in self.codebooks]
         cells = [np.hstack([count_words(*words, grid) for words in maps]).astype(dtype) for grid, dtype in self.grids]
         vectors = [fisher_vector(found[kind], mixture) for kind, mixture in self.mixtures]
         return Description(cells, np.concatenate(vectors).astype(np.float16) if vectors else None)

@@ -9,6 +9,7 @@ import numpy as np
 from ckn_cli.resources import limited
 
 ITERATIONS = 15
+SEARCH_AXES = 64
 
 
 @contextmanager
@@ -32,8 +33,23 @@ def learn_words(descriptors: np.ndarray, n_words: int, seed: int) -> np.ndarray:
     return means.cluster_centers_.astype(np.float32)
 
 
-def nearest_words(descriptors: np.ndarray, words: np.ndarray) -> np.ndarray:
-    """(..., width) descriptors -> (...) numbers of the nearest of the (n_words, width) words."""
-    closeness = descriptors.reshape(-1, words.shape[1]) @ words.T
-    closeness -= np.vecdot(words, words) / 2
-    return closeness.argmax(axis=1).reshape(descriptors.shape[:-1])
+class Codebook:
+    """Finds the nearest word along the leading principal axes of the words.
+
+    SIFT words hardly differ along the other axes, so leaving those out halves the work and only decides near ties.
+    """
+
+    def __init__(self, words: np.ndarray) -> None:
+        """`words`: (n_words, width)."""
+        self.n_words, mean = len(words), words.mean(axis=0)
+        with limited(jobs=1):
+            self.axes = np.linalg.eigh(np.cov(words.T)).eigenvectors[:, -SEARCH_AXES:].astype(np.float32)
+            self.words = (words - mean) @ self.axes
+            # Along the axes that are left out, a descriptor is taken to lie at the words' mean.
+            self.offsets = self.words @ (mean @ self.axes) + np.vecdot(words - mean, words - mean) / 2
+
+    def nearest(self, descriptors: np.ndarray) -> np.ndarray:
+        """(..., width) descriptors -> (...) numbers of their words."""
+        closeness = descriptors.reshape(-1, len(self.axes)) @ self.axes @ self.words.T
+        closeness -= self.offsets
+        return closeness.argmax(axis=1).reshape(descriptors.shape[:-1])

@@ -17,7 +17,7 @@ from ckn_cli.data.photos import BadPhoto
 from ckn_cli.errors import CknError
 from ckn_cli.features import bow
 from ckn_cli.features.base import Extractor
-from ckn_cli.features.options import BAGS, ExtractorOptions
+from ckn_cli.features.options import BAGS, ExtractorOptions, parse_features
 from ckn_cli.features.reading import list_faults, map_photos, refusal
 from ckn_cli.features.store import Store, work_key
 from ckn_cli.resources import progress, spans
@@ -90,16 +90,19 @@ def _learn_codebook(
 
 
 def _open_extractor(spec: ExtractorSpec, grids: Sequence[Grid], device: str, weights: Path | None) -> Extractor:
-    name = spec.settings["features"]
-    if weights and "weights" not in spec.settings:
-        raise CknError(f"this {name} extractor was made without --weights, so none can be given now")
-    if name in BAGS:
+    try:
+        name = parse_features(spec.settings["features"])
+        if weights and "weights" not in spec.settings:
+            raise CknError(f"this {name} extractor was made without --weights, so none can be given now")
+        if name not in BAGS:
+            from ckn_cli.features import deep
+
+            return deep.DeepFeatures(spec, grids, device, weights)
         if device != "cpu":
             raise CknError(f"--device is for deep features, and {name} runs on the CPU")
         return bow.BagOfWords(spec, grids)
-    from ckn_cli.features import deep
-
-    return deep.DeepFeatures(spec, grids, device, weights)
+    except KeyError as error:
+        raise CknError(f"the stored extractor lacks {error}. Its file is damaged, or another ckn made it") from error
 
 
 def extract(
