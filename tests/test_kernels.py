@@ -90,7 +90,9 @@ def test_a_scorer_repeats_the_training_kernel_and_its_shares_are_slopes(name, gr
             old, new = (
                 np.hstack([(R @ X).reshape(9, -1), kernel.whole_weight**0.5 * whole]) for X in (phi, scales * phi)
             )
-            K = kernel.outer_scale * np.exp(-gamma * ((new[:, None] - old) ** 2).sum(axis=2)) if gamma else new @ old.T
+            K, lengths = new @ old.T, (old**2).sum(axis=1)
+            if gamma:
+                K = kernel.outer_scale * np.exp(-gamma * (lengths[:, None] + lengths - 2 * K))
             columns.append(K @ coefs[output] + bias[output])
         return np.column_stack(columns)
 
@@ -98,7 +100,7 @@ def test_a_scorer_repeats_the_training_kernel_and_its_shares_are_slopes(name, gr
     assert kernel.scores(0, coefs[:2], None) + bias[:2] == close(literal_scores(1)[:, :2])
     steps = 1e-5 * np.eye(6)[:, :, None]
     slopes = np.stack([(literal_scores(1 + step) - literal_scores(1 - step)) / 2e-5 for step in steps], axis=2)
-    assert scorer.shares(counts, whole) == close(slopes)
+    assert scorer.shares(counts, whole, np.eye(6)) == close(slopes)
 
 
 def test_the_kernel_has_unit_total_variance():

@@ -5,7 +5,7 @@ import numpy as np
 from ckn_cli.data.grid import Grid
 from ckn_cli.resources import block_rows, spans
 
-LEVEL = 0.6  # of the way from the map's floor to its peak
+LEVEL = 0.6  # of a map's peak
 POINTS = 32  # per side of a map, between which the evidence is interpolated
 
 
@@ -23,9 +23,21 @@ def _interpolation(n_cells: int) -> np.ndarray:
     return np.column_stack([np.interp(places, np.arange(n_cells), unit) for unit in np.eye(n_cells)]).astype(np.float32)
 
 
-def evidence_boxes(shares: np.ndarray, grid: Grid, sizes: np.ndarray) -> np.ndarray:
-    """The box around the connected region of each peak. shares: (n_images, n_labels, n_cells)."""
-    maps = shares.reshape(-1, *grid).astype(np.float32)
+def _contested(shares: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """Each map from 0 to 1, less whatever a present label's map has over it: a rider is no part of the horse."""
+    spread = np.ptp(shares, axis=2, keepdims=True)
+    flat = spread <= 1e-5 * np.abs(shares).max(axis=2, keepdims=True)
+    maps = np.where(flat, 1, (shares - shares.min(axis=2, keepdims=True)) / np.where(flat, 1, spread))
+    strongest = np.max(maps, axis=1, keepdims=True, where=present[:, :, None], initial=0)
+    return maps - np.maximum(strongest - maps, 0)
+
+
+def evidence_boxes(shares: np.ndarray, present: np.ndarray, grid: Grid, sizes: np.ndarray) -> np.ndarray:
+    """The box around the connected region of each map's peak.
+
+    shares: (n_images, n_labels, n_cells). present: (n_images, n_labels), the labels above their thresholds.
+    """
+    maps = _contested(shares, present).reshape(-1, *grid).astype(np.float32)
     down, across = _interpolation(grid.rows), _interpolation(grid.cols)
     blocks = spans(len(maps), block_rows(16 * len(down) * len(across)))
     unit_boxes = np.vstack([_peak_boxes(down @ maps[span] @ across.T) for span in blocks])
@@ -37,9 +49,8 @@ def _peak_boxes(maps: np.ndarray) -> np.ndarray:
     from scipy import ndimage
 
     flat = maps.reshape(len(maps), -1)
-    peak, lowest = flat.max(axis=1), flat.min(axis=1)
-    floor = np.where(peak > 0, np.minimum(0, peak), lowest)
-    high = maps >= np.minimum(floor + LEVEL * (peak - floor), peak - 1e-5 * np.abs(peak))[:, None, None]
+    peak = flat.max(axis=1)[:, None, None]
+    high = maps >= np.minimum(LEVEL * peak, peak)
     within_a_map = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
     regions = ndimage.label(high, within_a_map)[0]
     inside = regions == regions.reshape(flat.shape)[np.arange(len(flat)), flat.argmax(axis=1), None, None]

@@ -42,7 +42,7 @@ def annotate(
         drawn = blind_boxes(features.sizes, len(model.labels))
         if boxes == "evidence":
             for rows, shares in model.evidence(features):
-                drawn[rows] = evidence_boxes(shares, model.grid, features.sizes[rows])
+                drawn[rows] = evidence_boxes(shares, scores[rows] > model.thresholds, model.grid, features.sizes[rows])
     trained = {key: value for key, value in model.settings.items() if key not in ("history", "choices")}
     settings = {"decision": decision, "boxes": boxes, "grid": str(model.grid), "model": trained}
     return Predictions(features.ids, model.labels, scores, decisions, drawn, features.sizes, settings)

@@ -17,6 +17,8 @@ from ckn_cli.kernels.cells import CellKernel, CellMap
 from ckn_cli.kernels.scorers import FoldedScorer, Scorer, SupportScorer
 from ckn_cli.resources import block_rows
 
+REACH = 0.35
+
 
 @dataclass(frozen=True)
 class Model:
@@ -53,10 +55,17 @@ class Model:
                 scores[rows] = self.calibration(raw[:, :, 0]) if self.calibration else raw[:, :, 0]
         return scores
 
-    def evidence(self, features: FeatureSet) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield blocks of rows, with each cell's share of each label's raw score, (n_rows, n_labels, n_cells)."""
+    def evidence(self, features: FeatureSet, reach: float = REACH) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield blocks of rows, with each cell's share of each label's raw score, (n_rows, n_labels, n_cells).
+
+        A model weighs some places far more than others, whatever is in them. So that the evidence shows what is in
+        the photo, each share is averaged over the places within about `reach` of the photo's side. 0 leaves it exact.
+        """
+        centres = np.column_stack(np.divmod(np.arange(self.grid.n_cells), self.grid.cols)) / self.grid
+        nearness = np.exp(-((centres[:, None] - centres) ** 2).sum(axis=2) / (2 * reach**2 or 1e-12))
+        places = (nearness / nearness.sum(axis=1, keepdims=True)).astype(np.float32)
         for rows, cells, whole in self._mapped(features):
-            shares = self.scorer.shares(cells, whole)
+            shares = self.scorer.shares(cells, whole, places)
             yield rows, shares.reshape(len(cells), len(self.labels), -1, self.grid.n_cells).mean(axis=2)
 
     def _mapped(self, features: FeatureSet) -> Iterator[tuple[slice, np.ndarray, np.ndarray | None]]:

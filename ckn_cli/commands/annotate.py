@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 @click.option("--concepts", type=EXISTING_FILE, help="The concept list that orders an ImageCLEF run.")
 @click.option("--coco", type=EXISTING_FILE, help="The COCO annotations whose ids the detections should take.")
 @click.option("--device", default="cpu", show_default=True, help="Where deep features are computed, such as cuda.")
+@click.option("--weights", type=EXISTING_FILE, help="The new place of the extractor's weights file, if it has moved.")
 @root_option
 @skip_bad_option
 @budgeted
@@ -37,6 +38,7 @@ def command(
     concepts: Path | None,
     coco: Path | None,
     device: str,
+    weights: Path | None,
     root: Path | None,
     skip_bad: bool,
 ) -> None:
@@ -67,7 +69,9 @@ def command(
         if model.extractor is None:
             raise CknError(f"{model_file} was trained on your own features, so it needs a features file, not photos")
         ids, paths = list_photos(sources, root)
-        (features,) = extract(ids, paths, model.extractor, [model.grid], skip_bad=skip_bad, device=device)
+        (features,) = extract(
+            ids, paths, model.extractor, [model.grid], skip_bad=skip_bad, device=device, weights=weights
+        )
     predictions = annotate(model, features, top, threshold, boxes)
 
     if output:

@@ -2,6 +2,9 @@
 
 A scorer has one output per label, or one per voting SVM. Its inputs are mapped cells (n_images, n_cells, n_features)
 and, if it uses them, mapped whole-photo features (n_images, width).
+
+`shares` gives (n_images, n_outputs, n_cells). Row i of its `places` says with what weights cell i is tried in each
+place; the identity gives each cell's share where it is.
 """
 
 from dataclasses import dataclass
@@ -30,9 +33,9 @@ class FoldedScorer:
             scores += whole @ self.whole_weights.T
         return scores
 
-    def shares(self, cells: np.ndarray, whole: np.ndarray | None) -> np.ndarray:
-        """(n_images, n_outputs, n_cells). With the bias and the whole photo's part, they sum to the score."""
-        return (cells.swapaxes(0, 1) @ self.weights.transpose(1, 2, 0)).transpose(1, 2, 0)
+    def shares(self, cells: np.ndarray, whole: np.ndarray | None, places: np.ndarray) -> np.ndarray:
+        """With the bias and the whole photo's part, the cells' shares sum to the score."""
+        return (cells.swapaxes(0, 1) @ (places @ self.weights).transpose(1, 2, 0)).transpose(1, 2, 0)
 
 
 @dataclass(frozen=True)
@@ -66,10 +69,6 @@ class SupportScorer:
         n_images, n_cells, _ = cells.shape
         return self.kernel(cells, self.support[tile]).reshape(n_images, n_cells, -1, n_cells)
 
-    def _own(self, cells: np.ndarray) -> np.ndarray:
-        """Each cell's part of K(p, p), as (n_groups, n_images, n_cells)."""
-        return np.einsum("gij,pij->gpi", self.M, np.stack([self.kernel(X, X) for X in cells]), optimize=True)
-
     def _gram(self, cells: np.ndarray, whole: np.ndarray | None) -> np.ndarray:
         """K against the support, as (n_groups, n_images, n_support)."""
         n_images, flat_M = len(cells), self.M.reshape(len(self.M), -1)
@@ -88,7 +87,7 @@ class SupportScorer:
             K += self.whole_weight * (whole @ self.whole_support.T)
             whole_norms = self.whole_weight * np.einsum("pf,pf->p", whole, whole)
         if self.norms is not None:
-            own = self._own(cells).sum(axis=2) + whole_norms
+            own = flat_M @ np.stack([self.kernel(X, X).ravel() for X in cells], axis=1) + whole_norms
             gaussian(K, own[:, :, None], self.norms[:, None, :], self.outer_gamma)
         return K
 
@@ -103,28 +102,26 @@ class SupportScorer:
         parts = [self._gram(*block) @ self._grouped for block in self._blocks(cells, whole, len(self.M))]
         return np.concatenate(parts, axis=1).swapaxes(0, 1).reshape(len(cells), -1) + self.bias
 
-    def shares(self, cells: np.ndarray, whole: np.ndarray | None) -> np.ndarray:
-        """(n_images, n_outputs, n_cells): the slope of the score as one cell's map is scaled."""
-        blocks = self._blocks(cells, whole, len(self.M) * cells.shape[1])
-        mixed = (self.M[0] @ self.support).transpose(1, 2, 0) if self._linear else None
-        return np.concatenate([self._block_shares(block[0], block[1], mixed) for block in blocks])
+    def shares(self, cells: np.ndarray, whole: np.ndarray | None, places: np.ndarray) -> np.ndarray:
+        """The slope of the score as one cell's map is scaled, with the length of the photo's map held still."""
+        M = places @ self.M
+        mixed = (M[0] @ self.support).transpose(1, 2, 0) if self._linear else None
 
-    def _block_shares(self, cells: np.ndarray, whole: np.ndarray | None, mixed: np.ndarray | None) -> np.ndarray:
-        # terms[g, p, i, q] is cell i's part of the inner kernel between photo p and support photo q.
-        if mixed is not None:
-            terms = (cells.swapaxes(0, 1) @ mixed).swapaxes(0, 1)[None]
-        else:
-            tiles = thread_map(
-                lambda tile: np.einsum("gij,piqj->gpiq", self.M, self._similarities(cells, tile), optimize=True),
-                self._tiles(cells),
-            )
-            terms = np.concatenate(tiles, axis=3)
-        if self.norms is not None:
-            terms = (terms - self._own(cells)[..., None]) * (2 * self.outer_gamma * self._gram(cells, whole))[
-                :, :, None
-            ]
-        shares = terms @ self._grouped[:, None]
-        return shares.transpose(1, 0, 3, 2).reshape(len(cells), -1, cells.shape[1])
+        def of_block(cells: np.ndarray, whole: np.ndarray | None) -> np.ndarray:
+            # terms[g, p, i, q] is cell i's part of the inner kernel between photo p and support photo q.
+            if mixed is not None:
+                terms = (cells.swapaxes(0, 1) @ mixed).swapaxes(0, 1)[None]
+            else:
+                tiles = thread_map(
+                    lambda tile: np.einsum("gij,piqj->gpiq", M, self._similarities(cells, tile), optimize=True),
+                    self._tiles(cells),
+                )
+                terms = np.concatenate(tiles, axis=3)
+            if self.norms is not None:
+                terms = terms * (2 * self.outer_gamma * self._gram(cells, whole))[:, :, None]
+            return (terms @ self._grouped[:, None]).transpose(1, 0, 3, 2).reshape(len(cells), -1, cells.shape[1])
+
+        return np.concatenate([of_block(*block) for block in self._blocks(cells, whole, len(M) * cells.shape[1])])
 
 
 Scorer = FoldedScorer | SupportScorer

@@ -41,8 +41,9 @@ def evidence_figure(model: Model, features: FeatureSet, photo: Image.Image, colu
     ranked = np.argsort(-scores, kind="stable")
     columns = list(columns) or ranked[declared[ranked]][:USUAL_LABELS].tolist() or ranked[:1].tolist()
     check_panels(1 + len(columns), "Give fewer labels")
-    shares = next(model.evidence(features))[1][0, columns]
-    boxes = evidence_boxes(shares[None], grid, np.array([[grid.cols, grid.rows]]))[0]
+    shares = next(model.evidence(features))[1]
+    boxes = evidence_boxes(shares, declared[None], grid, np.array([[grid.cols, grid.rows]]))[0, columns]
+    shares = shares[0, columns]
     limit = float(abs(shares).max()) or 1
     scale = Normalize(-limit, limit)
 
