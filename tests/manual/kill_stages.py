@@ -16,7 +16,7 @@ import numpy as np
 STAGES = [
     "extract test.csv --like train.npz -o kill-features.npz",
     "build-context --grid 32x32 --radius 5 -o kill-context.npz",
-    "train train.npz train.csv --kernel linear --outer rbf --outer-gamma 1 --pooling sum --C 1 --steps 1 -o kill-model.npz",
+    "train train.npz train.csv --kernel linear --outer-gamma 1 --pooling sum --C 1 --steps 1 -o kill-model.npz",
     "annotate kill-model.npz test.npz -o kill-predictions.npz",
     "annotate kill-model.npz test.npz -o kill-predictions.csv",
 ]
