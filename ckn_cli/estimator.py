@@ -18,10 +18,11 @@ from ckn_cli.context.neighbourhoods import Neighbourhoods
 from ckn_cli.data.artifacts import BlockArray
 from ckn_cli.data.feature_sets import FeatureSet
 from ckn_cli.data.grid import Grid
+from ckn_cli.data.labels import fold
 from ckn_cli.errors import CknError
 from ckn_cli.learning.collection import Collection
 from ckn_cli.learning.inputs import read_start
-from ckn_cli.learning.settings import Settings
+from ckn_cli.learning.settings import Settings, checked_number
 from ckn_cli.learning.training import train
 from ckn_cli.metrics.ranking import average_precision
 from ckn_cli.resources import limited, parse_size
@@ -82,7 +83,7 @@ class ContextKernelClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         if len(truth) != len(features.ids):
             raise CknError(f"X has {len(features.ids)} photos, but y has {len(truth)}")
         names = [str(label) for label in (range(truth.shape[1]) if labels is None else labels)]
-        if not len(names) == len(set(names)) == truth.shape[1]:
+        if not len(names) == len(set(map(fold, names))) == truth.shape[1]:
             raise CknError(f"y has {truth.shape[1]} columns, so `labels` needs as many different names")
         groups = [np.arange(len(truth))]
         if reference is not None:
@@ -136,14 +137,18 @@ class ContextKernelClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         return tags
 
     def _adopt(self, model: Model) -> "ContextKernelClassifier":
-        self.model_, self.labels_, self.classes_ = model, model.labels, np.arange(len(model.labels))
+        self.model_, self.labels_ = model, model.labels
+        self.classes_ = np.arange(max(2, len(model.labels)))  # scikit-learn's scorers take one column as 0 against 1
+        self.n_features_in_ = model.grid.n_cells * model.widths[0]
         return self
 
     def _budget(self) -> Any:
-        return limited(None if self.jobs == -1 else self.jobs, parse_size(self.memory) if self.memory else None)
+        jobs = None if self.jobs in (None, -1) else int(checked_number("jobs", self.jobs, 1, 4096, whole=True))
+        return limited(jobs, parse_size(str(self.memory)) if self.memory else None)
 
     def _features(self, X: Any, photo_features: Any) -> FeatureSet:
-        grid, X = Grid.of(*self.grid), check_array(X, allow_nd=True)
+        grid = Grid.parse("x".join(map(str, np.ravel(self.grid))))
+        X = check_array(X, allow_nd=True)
         if X.ndim == 2 and X.shape[1] % math.prod(grid) == 0:
             X = X.reshape(len(X), grid.n_cells, -1)
         whole = None if photo_features is None else BlockArray.of(check_array(photo_features))
@@ -151,8 +156,9 @@ class ContextKernelClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):
 
     def _annotate(self, X: Any, photo_features: Any) -> Any:
         check_is_fitted(self)
+        top = None if self.top is None else int(checked_number("top", self.top, 1, math.inf, whole=True))
         with self._budget():
-            return annotate(self.model_, self._features(X, photo_features), self.top)
+            return annotate(self.model_, self._features(X, photo_features), top)
 
 
 def _label_matrix(y: Any) -> np.ndarray:

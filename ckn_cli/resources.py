@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
+LIBRARY_ADDRESSES, MIN_ADDRESSES = 800 << 20, 900 << 20  # libraries and threads reserve more than they touch
 BLOCK_BYTES = 64 << 20  # larger blocks are no faster
 
 
@@ -61,7 +62,12 @@ def available_memory() -> int:
         limits += [int(text) for text in _cgroup_values(name) if text.isdigit()]
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
     if address_space != resource.RLIM_INFINITY:
-        limits.append(address_space * 2 // 3)  # libraries and thread stacks take addresses that they never touch
+        if address_space < MIN_ADDRESSES:
+            raise CknError(
+                f"ckn needs {format_size(MIN_ADDRESSES)} of address space, and ulimit -v allows "
+                f"{format_size(address_space)}"
+            )
+        limits.append(min(address_space * 2 // 3, address_space - LIBRARY_ADDRESSES))
     return min(limits) * 3 // 4
 
 

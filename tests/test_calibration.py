@@ -15,12 +15,12 @@ def svm_like(n_images, seed, twins=False):
     rng = np.random.default_rng(seed)
     truth = rng.random((n_images, len(SHARES))) < SHARES
     if twins:
-        truth[:, 2] = truth[:, 1]
+        truth[:, 4:] = truth[:, :4]
     return (-1 + SHARES**0.5 * (2.5 * truth + rng.normal(size=truth.shape))).astype(np.float32), truth
 
 
 def fitted(scores, truth):
-    return Calibration.fit(scores, truth, np.ones(truth.shape, bool), truth)
+    return Calibration.fit(scores, truth, np.ones(truth.shape, bool), truth, truth.mean(axis=0))
 
 
 def test_logistic_regressions_agree_with_scikit_learn():

@@ -6,7 +6,7 @@ import pytest
 from generated import PAPER, planted, write_problem
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.utils import estimator_checks
@@ -64,6 +64,11 @@ def test_grid_search_over_a_pipeline_finds_the_better_setting(scoring):
     assert search.best_params_ == {"contextkernelclassifier__pooling": "layout"}
 
 
+def test_one_label_is_scored_the_right_way_round():
+    estimator = ContextKernelClassifier(**QUICK | {"pooling": "layout"})
+    assert cross_val_score(estimator, X, Y[:, :1], cv=2, scoring="roc_auc").min() > 0.8
+
+
 def test_top_labels_and_raw_scores():
     fitted = ContextKernelClassifier(**QUICK, top=2).fit(X, Y)
     assert (fitted.predict(X).sum(axis=1) == 2).all()
@@ -74,8 +79,17 @@ def test_top_labels_and_raw_scores():
 
 @pytest.mark.parametrize(
     ("options", "y", "message"),
-    [({"grid": (2, 2)}, Y, "2x2"), ({"kernel": "cubic"}, Y, "one of"), ({}, 2 * Y, "0 and 1"), ({}, Y[1:], "89")],
+    [
+        ({"grid": (2, 2)}, Y, "2x2"),
+        ({"kernel": "cubic"}, Y, "one of"),
+        ({}, 2 * Y, "0 and 1"),
+        ({}, Y[1:], "89"),
+        ({"top": -1}, Y, "top must"),
+        ({"ensemble": None}, Y, "ensemble must"),
+        ({"memory": 2**30}, Y, "not a size"),
+        ({"grid": 6}, Y, "not a grid"),
+    ],
 )
 def test_bad_input_is_a_value_error(options, y, message):
     with pytest.raises(ValueError, match=message):
-        ContextKernelClassifier(**QUICK | options).fit(X, y)
+        ContextKernelClassifier(**QUICK | options).fit(X, y).predict(X)

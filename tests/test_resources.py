@@ -45,3 +45,11 @@ def test_sizes():
     assert [resources.parse_size(text) for text in ("8G", "512MiB", "1.5 kb")] == [8 << 30, 512 << 20, 1536]
     with pytest.raises(CknError, match="not a size"):
         resources.parse_size("8")
+
+
+def test_an_address_limit_leaves_room_for_the_libraries_or_is_refused(monkeypatch):
+    monkeypatch.setattr(resources.resource, "getrlimit", lambda _: (1000 << 20, -1))
+    assert resources.available_memory() == 150 << 20
+    monkeypatch.setattr(resources.resource, "getrlimit", lambda _: (400 << 20, -1))
+    with pytest.raises(CknError, match="needs 900 MiB"):
+        resources.available_memory()

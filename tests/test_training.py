@@ -1,4 +1,5 @@
 import logging
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -200,6 +201,32 @@ def test_enrichment_is_chosen_when_missing_labels_mislead_and_not_when_none_are_
     settings = Settings(**PAPER, enrich="auto")
     assert train(two_collections(hide=True), settings).settings["enrich"] != "none"
     assert train(two_collections(hide=False), settings).settings["enrich"] == "none"
+
+
+def test_a_label_that_the_reference_lacks_is_still_declared():
+    (crawl, crawl_truth), (dev, dev_truth) = (planted(200, seed, strength=12) for seed in (0, 1))
+    lacking = np.flatnonzero(~dev_truth[:, 3])
+    parts = [(crawl, np.arange(200), crawl_truth), (dev, lacking, dev_truth[lacking])]
+    model = train(Collection.of(parts, list("abcd"), last_is_reference=True), Settings(enrich="auto", kernel="linear"))
+    features, truth = planted(200, 2, strength=12)
+    assert (annotate(model, features).decisions == truth)[:, 3].mean() > 0.85
+
+
+def test_a_feature_on_a_far_larger_scale_does_not_drown_the_others():
+    def problem(seed):
+        rng = np.random.default_rng(seed)
+        cells = rng.random((200, 1, 8)) * ([1] * 7 + [10_000])
+        return feature_set(cells, (1, 1)), cells[:, 0, :3] > 0.6
+
+    assert mean_precision(train(collection(*problem(0)), Settings()), *problem(1)) > 98
+
+
+def test_copies_of_a_photo_do_not_vouch_for_each_other():
+    rng = np.random.default_rng(0)
+    cells, truth = np.tile(rng.normal(size=(80, 1, 50)), (3, 1, 1)), np.tile(rng.random((80, 4)) < 0.3, (3, 1))
+    model = train(collection(feature_set(cells, (1, 1)), truth), Settings(outer="rbf", C=10))
+    held_out = [float(re.search(r"mAP ([\d.]+)", reason)[1]) for reason in model.settings["choices"]]
+    assert 20 < max(held_out) < 45  # noise stays near chance, which is 30
 
 
 def test_a_context_for_another_grid_names_both():

@@ -69,14 +69,18 @@ class Calibration:
         return [logits, np.log((support + 1e-4) / (1.001 - support)), np.broadcast_to(total, logits.shape)]
 
     @classmethod
-    def fit(cls, scores: np.ndarray, truth: np.ndarray, usable: np.ndarray, known: np.ndarray) -> "Calibration":
+    def fit(
+        cls, scores: np.ndarray, truth: np.ndarray, usable: np.ndarray, known: np.ndarray, shares: np.ndarray
+    ) -> "Calibration":
         """Fit on out-of-fold `scores` with their `truth`, where `usable`; each is (n_images, n_labels).
 
-        `known` is the truth of all fully labelled training photos, these among them.
+        `known` is the truth of all fully labelled training photos, these among them. A label that none of them
+        has gets the shared curve, its share of all training photos from `shares`, and a typical threshold.
         """
-        priors = (known.sum(axis=0) + 0.5) / (len(known) + 1)
+        unseen = ~known.any(axis=0)
+        priors = (np.where(unseen, shares * len(known), known.sum(axis=0)) + 0.5) / (len(known) + 1)
         centres = np.median(scores, axis=0)
-        own = np.where(usable, scores - centres, 0)
+        own, usable = np.where(usable, scores - centres, 0), usable & ~unseen
         plain = cls(priors, centres, own.std(axis=0) + np.float32(1e-3), np.zeros(0), np.zeros(0))
         curve = _fit_curve(plain._terms(scores), truth, usable, priors)
         curve[:2] = np.maximum(curve[:2], FLOORS)
@@ -90,7 +94,7 @@ class Calibration:
         terms = linked._set_terms(logits, truth)
         set_curve = _fit_curve(terms, truth, usable, priors)
         set_curve[:2] = np.maximum(set_curve[:2], FLOORS)
-        set_curve[:, constant] = [[1], [0], [0], [0]]
+        set_curve[:, constant | unseen] = [[1], [0], [0], [0]]
         linked_logits, judged = _apply(set_curve, terms), (truth & usable).any(axis=0)
         before, after = (100 * average_precision(truth, z)[judged] for z in (logits, linked_logits))
         gains = after - before
@@ -98,9 +102,9 @@ class Calibration:
         if helps:
             best, logits = replace(linked, set_curve=set_curve), linked_logits
             log.info("The labels' co-occurrence raises out-of-fold mAP from %.2f to %.2f.", before.mean(), after.mean())
-        return replace(
-            best, thresholds=np.where(constant, 0.5, _thresholds(sigmoid(logits), priors)).astype(np.float32)
-        )
+        thresholds = _thresholds(sigmoid(logits), priors)
+        thresholds[unseen] = np.median(thresholds if unseen.all() else thresholds[~unseen])
+        return replace(best, thresholds=np.where(constant, 0.5, thresholds).astype(np.float32))
 
 
 def _apply(curve: np.ndarray, terms: list[np.ndarray]) -> np.ndarray:

@@ -1,15 +1,19 @@
+import logging
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zipfile import is_zipfile
 
 import click
 
 from ckn_cli.commands.options import EXISTING, EXISTING_FILE, budgeted, output_option, root_option, skip_bad_option
 from ckn_cli.data.files import check_output
-from ckn_cli.errors import CknError
+from ckn_cli.errors import CknError, count_of
 
 if TYPE_CHECKING:
     from ckn_cli.data.predictions import Predictions
+
+log = logging.getLogger(__name__)
 
 
 @click.command()
@@ -52,8 +56,12 @@ def command(
         raise CknError("give either --top or a number for --threshold")
     if output:
         check_format(output, boxes=boxes is not None)
+        if boxes and output.suffix.lower() in (".csv", ".res"):
+            log.warning("%s has no room for boxes. Write .npz or .json to keep them.", output)
         check_output(output, [model_file, *sources, concepts, coco])
-    from_features = any(source.suffix.lower() == ".npz" for source in sources)
+    from_features = any(
+        source.suffix.lower() == ".npz" or (not source.suffix and is_zipfile(source)) for source in sources
+    )
     if from_features and len(sources) > 1:
         raise CknError("give one features file, or photos, but not both or several features files")
     if from_features and xmp:
@@ -76,7 +84,8 @@ def command(
 
     if output:
         write_predictions(predictions, output, concepts=concepts, coco=coco)
-        click.echo(f"{output}: {int(predictions.decisions.sum())} keywords on {len(predictions.ids)} photos.")
+        keywords = count_of(int(predictions.decisions.sum()), "keyword")
+        click.echo(f"{output}: {keywords} on {count_of(len(predictions.ids), 'photo')}.")
     else:
         _list(predictions)
     if xmp:

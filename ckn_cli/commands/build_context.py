@@ -20,6 +20,6 @@ def command(grid: Grid, radius: float, gamma: float | None, output: Path) -> Non
     context = Neighbourhoods.build(grid, radius, gamma)
     context.save(output)
     click.echo(
-        f"{output}: {len(context.links)} links between {grid.n_cells} cells. "
+        f"{output}: {len(context.links)} links on the grid {grid}. "
         f"gamma is {context.gamma:g}, and its bound is {context.gamma_bound:.4g}."
     )

@@ -13,9 +13,11 @@ from ckn_cli.commands.options import EXISTING_FILE
 def command(file: Path, as_json: bool) -> None:
     """Say what a features, context, model or predictions file is, and how it was made."""
     from ckn_cli.data.artifacts import Artifact
-    from ckn_cli.data.feature_sets import ExtractorSpec, read_grid
+    from ckn_cli.data.feature_sets import ExtractorSpec, FeatureSet, read_grid
 
     artifact = Artifact(file)
+    if artifact.kind == "features":
+        FeatureSet.load(file)  # users write these themselves, so say now if one is malformed
     facts: dict[str, Any] = {"kind": artifact.kind, "format_version": artifact.version}
     arrays = {name: artifact.blocks(name) for name in artifact.names}
     facts |= {

@@ -5,7 +5,7 @@ import click
 
 from ckn_cli.commands.options import EXISTING, EXISTING_FILE, budgeted, output_option, root_option, seed_option
 from ckn_cli.data.files import check_output
-from ckn_cli.errors import CknError
+from ckn_cli.errors import CknError, count_of
 from ckn_cli.learning.settings import CHOICES, Settings
 
 
@@ -25,7 +25,7 @@ def choice(name: str, text: str, **options: Any) -> Any:
 @click.option("--C", "C", type=float, help="The SVMs' cost, for a kernel of unit total variance.")
 @click.option("--layers", type=int, help="The depth, T + 1.  [default: 3]")
 @click.option("--photo-weight", type=float, help="The share of `photo_features` in the kernel; 0 leaves them out.")
-@choice("normalize", "Square root and unit length, unit length, or the features as they are.")
+@choice("normalize", "Square root and unit length, unit length, unit variance per feature, or nothing.")
 @click.option("--steps", type=int, help="Take exactly this many alternations, on all the photos.")
 @click.option("--until-settled", is_flag=True, help="Alternate until the context settles, 100 times at most.")
 @click.option("--learning-rate", type=float, default=0.5, show_default=True, help="A step, in starting weights.")
@@ -68,4 +68,4 @@ def command(
     model.save(output)
     shown = ("variant", "kernel", "outer", "pooling", "C", "layers", "steps")
     summary = ", ".join(f"{name} {model.settings[name]}" for name in shown)
-    click.echo(f"{output}: {len(model.labels)} labels from {len(collection)} photos; {summary}.")
+    click.echo(f"{output}: {count_of(len(model.labels), 'label')} from {len(collection)} photos; {summary}.")

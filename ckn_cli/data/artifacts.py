@@ -108,6 +108,8 @@ class Artifact:
     def __init__(self, path: Path, *kinds: str) -> None:
         """Open `path`, which must be one of `kinds` if any are given."""
         self.path = path
+        if path.is_dir():
+            raise CknError(f"{path} is a folder, but an .npz file is needed here. `ckn extract` makes one from photos")
         with self._archive() as archive:
             self.names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         self.kind = self._kind()

@@ -47,13 +47,13 @@ def gaussian(products: np.ndarray, x_norms: np.ndarray, y_norms: np.ndarray, gam
 
 
 def normalise(cells: np.ndarray, method: str, parts: tuple[int, ...] = (), order: int = 2) -> np.ndarray:
-    """Leave float cells as they are (`none`), or bring them to unit length (`unit`), rooted first (`root`), in place.
+    """Bring float cells to unit length (`unit`), rooted first (`root`), in place. Other methods leave them.
 
     `parts` gives the widths of histograms that stand side by side. Each gets an equal share of the length.
     """
     if method == "root":
         np.copysign(np.sqrt(np.abs(cells)), cells, out=cells)
-    if method != "none":
+    if method in ("root", "unit"):
         pieces = np.split(cells, np.cumsum(parts[:-1], dtype=int), axis=-1)
         for piece in pieces:
             power = np.einsum("...i,...i->...", piece, piece) if order == 2 else np.abs(piece).sum(axis=-1)
@@ -72,7 +72,7 @@ class CellMap:
 
     method: str
     parts: tuple[int, ...] = ()
-    scale: float = 1.0  # keeps any user's numbers within float32's range
+    scale: float | np.ndarray = 1.0  # keeps numbers within float32's range; one per feature for `standard`
     kernel: CellKernel = CellKernel()
     mean: np.ndarray | None = None  # (n_features,)
     landmarks: np.ndarray | None = None  # (n_landmarks, n_features), unless the kernel is linear

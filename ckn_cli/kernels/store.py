@@ -3,6 +3,7 @@
 import logging
 import math
 import tempfile
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 MAX_TABLE_OPERATIONS = 1e13  # about half a minute on two cores
 MAX_COMPONENTS = 1024
 MIN_COMPONENTS = 32
+MAX_COPIES = 4  # more equal rows are a common pattern, not one photo
 MIN_NORMALISED_WIDTH = 16  # a shorter vector's length is too large a part of what it says
 
 
@@ -42,18 +44,21 @@ class CellStore:
         self._survey()
 
     def _survey(self) -> None:
-        """Find the range of the values, and draw a sample of cells."""
+        """Find the range of the values and the photos that are copies, and draw a sample of cells."""
         n_images, n_cells, n_features = self.raw.shape
         rng = np.random.default_rng(0)
         drawn = rng.choice(n_images * n_cells, min(n_images * n_cells, MAX_LANDMARKS + ERROR_SAMPLE), replace=False)
         self._sample = np.empty((len(drawn), n_features), self.raw.dtype)
-        low, high, start = 0.0, 0.0, 0
+        low, high, start, checksums = 0.0, 0.0, 0, []
         for block in self.raw.blocks():
+            checksums += [zlib.crc32(photo.data) for photo in np.ascontiguousarray(block, self.raw.dtype)]
             flat = block.reshape(-1, n_features)
             inside = (start <= drawn) & (drawn < start + len(flat))
             self._sample[inside] = flat[drawn[inside] - start]
             flat = flat.astype(np.float32) if flat.dtype == np.float16 else flat  # far faster to compare
             low, high, start = min(low, float(flat.min())), max(high, float(flat.max())), start + len(flat)
+        _, first, group, sizes = np.unique(checksums, return_index=True, return_inverse=True, return_counts=True)
+        self.originals = np.where(sizes[group] <= MAX_COPIES, first[group], np.arange(n_images))  # of each photo
         self.signed = low < 0
         self._scale = 2.0 ** -min(max(math.frexp(max(high, -low))[1], -120), 1000)
 
@@ -68,6 +73,9 @@ class CellStore:
         if kernel == "hi" and self.signed:
             raise CknError("the hi kernel needs features that are never negative. Use linear, poly or rbf for these")
         plain = CellMap(method, self.parts, self._scale, CellKernel(kernel))
+        if method == "standard":
+            deviations = (self._sample.astype(float) * self._scale).std(axis=0)
+            plain = replace(plain, scale=self._scale / np.where(deviations > 1e-12, deviations, 1))
         if kernel not in ("linear", "rbf"):
             return plain
         sample = plain(self._sample)

@@ -23,7 +23,6 @@ MIN_GAIN = 3e-5  # so that between perfect rankings, only clearly wider margins 
 MAX_SETTLING_STEPS = 100
 SETTLED = 1e-3  # the relative change of the scaled M
 MAX_STEP_OPERATIONS = 5e11  # past this, the steps run on the kernel's principal components
-STEP_MEMBERS = 3  # of an ensemble: all labels' gradients add up, so a few members each are a large sample
 STEP_TOLERANCE = 1e-2
 GROWTH, MAX_GROWTH = 1.25, 8  # of the step, while the objective falls
 CLASSWISE_RATE = 0.5  # a label's own context has few photos to learn from
@@ -94,7 +93,7 @@ def alternate(collection: Collection, settings: Settings, split: Split, network:
     assert settings.C
     tolerance = TOLERANCE
     if not (settings.exact or settings.until_settled):
-        split, tolerance = replace(split, tasks=[members[:STEP_MEMBERS] for members in split.tasks]), STEP_TOLERANCE
+        split, tolerance = split.thinned(), STEP_TOLERANCE
     engine = _step_engine(collection, settings, split, len(network.mask))
     first_rate, growth = settings.learning_rate * (CLASSWISE_RATE if phase == "classwise" else 1), 1 / GROWTH
     link_size = network.neighbourhoods.weights.mean() if network.weights.size else 0

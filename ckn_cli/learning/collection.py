@@ -86,7 +86,8 @@ class Collection:
         """The kernel between these photos, for settings that leave nothing open."""
         whole = None
         if self.whole and settings.photo_weight:
-            whole = self.whole.maps("none" if settings.normalize == "none" else self.whole.usual_method)
+            method = settings.normalize or ""
+            whole = self.whole.maps(method if method in ("standard", "none") else self.whole.usual_method)
         gamma = (settings.outer_gamma or 0) if settings.outer == "rbf" else 0
         return PhotoKernel(engine or self.engine(settings), network.matrix(), whole, settings.photo_weight or 0, gamma)
 

@@ -77,7 +77,7 @@ class Judge:
     def _scores(self, trainer: Trainer, settings: Settings, split: Split) -> np.ndarray:
         assert settings.C
         fold = int(split.held_out[0])
-        machines = trainer.fit(split.tasks, settings.C, self._hints.get(fold), tolerance=3e-2)
+        machines = trainer.fit(split.thinned().tasks, settings.C, self._hints.get(fold), tolerance=3e-2)
         self._hints[fold] = machines.hints
         return trainer.scores(machines, split.held_out)
 
@@ -107,7 +107,7 @@ class Search:
         if given.pooling is None and several_cells and given.photo_weight != 1:
             self._compare("pooling", {"layout": {"pooling": "layout"}})
         if given.normalize is None and given.C is None and self.collection.extractor is None:
-            others = [method for method in ("unit", "none") if method != self.best.normalize]
+            others = [method for method in ("unit", "standard", "none") if method != self.best.normalize]
             self._compare("normalize", {method: {"normalize": method} for method in others})
         if given.outer is None and given.outer_gamma is None:
             self._compare("outer", {"rbf": {"outer": "rbf", "outer_gamma": 0.5}})
@@ -160,7 +160,7 @@ class Search:
 
     def _choose_enrichment(self) -> None:
         uses = [self.given.enrich_as] if self.given.enrich_as else ["unknown", "positive"]
-        sigmas = ("per-label", 0.75, 0.5, 0.25, 0.1)
+        sigmas = ("per-label", 0.75, 0.5, 0.25)
         changes = {f"{sigma} as {use}": {"enrich": sigma, "enrich_as": use} for use in uses for sigma in sigmas}
         self._compare("enrich", changes, CONTEXT_GAIN)
 
@@ -208,6 +208,8 @@ class Search:
             chosen = chosen if close else best
             self._say("variant", chosen, scores, close)
         self.best = options[chosen]
+        if given.variant is None and steps[chosen] == [("layerwise", 0)]:
+            self.best = replace(self.best, variant="handcrafted")
         for phase, count in steps[chosen]:
             self.reasons.append(f"{count} {phase} steps: held-out mAP was highest there")
             log.info("Chose %s.", self.reasons[-1])

@@ -13,7 +13,7 @@ CHOICES = {
     "kernel": ("linear", "poly", "hi", "rbf"),
     "outer": ("none", "rbf"),
     "pooling": ("sum", "layout", "attention"),
-    "normalize": ("root", "unit", "none"),
+    "normalize": ("root", "unit", "standard", "none"),
     "combine": ("mean", "vote"),
     "enrich_as": ("positive", "unknown"),
 }
@@ -27,7 +27,7 @@ RANGES = {
     "outer_gamma": (1e-3, 100),
     "ensemble": (0, MAX_ENSEMBLE),
     "negatives": (1e-3, 1e6),
-    "tau": (0, 1),
+    "tau": (0, 0.999),
     "seed": (0, 2**32 - 1),
 }
 WHOLE_NUMBERS = ("layers", "steps", "ensemble", "seed")
@@ -59,15 +59,17 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():
-            if getattr(self, name) not in (*allowed, None):
+            if getattr(self, name) not in (*allowed, getattr(Settings, name)):
                 raise CknError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}")
         for name, (low, high) in RANGES.items():
-            if getattr(self, name) is not None:
-                number = _number(name, getattr(self, name), low, high)
+            if getattr(self, name) is not None or getattr(Settings, name) is not None:
+                number = checked_number(name, getattr(self, name), low, high, name in WHOLE_NUMBERS)
                 object.__setattr__(self, name, int(number) if name in WHOLE_NUMBERS else number)
+        for name in ("until_settled", "calibrate", "exact"):
+            object.__setattr__(self, name, bool(getattr(self, name)))
         if self.enrich not in ("none", "auto", "per-label"):
             object.__setattr__(
-                self, "enrich", _number("enrich (auto, per-label, none or a sigma)", self.enrich, 1e-6, 1)
+                self, "enrich", checked_number("enrich (auto, per-label, none or a sigma)", self.enrich, 1e-6, 1)
             )
         if self.steps is not None and self.until_settled:
             raise CknError("--steps and --until-settled both say when to stop. Give one of them")
@@ -77,12 +79,12 @@ class Settings:
             raise CknError("--outer-gamma belongs to --outer rbf, not to --outer none")
 
 
-def _number(name: str, value: object, low: float, high: float) -> float:
+def checked_number(name: str, value: object, low: float, high: float, whole: bool = False) -> float:
     try:
         number = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError):
         number = math.nan
-    if not low <= number <= high or (name in WHOLE_NUMBERS and number % 1):
-        kind = "a whole number" if name in WHOLE_NUMBERS else "a number"
+    if not low <= number <= high or (whole and number % 1):
+        kind = "a whole number" if whole else "a number"
         raise CknError(f"{name} must be {kind} from {low:g} to {high:.10g}, not {value}")
     return number

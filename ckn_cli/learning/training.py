@@ -99,6 +99,13 @@ def _checked(collection: Collection, given: Settings, start: Start | None) -> Se
     if given.variant is None and (start or given.layers or given.steps is not None or given.until_settled):
         given = replace(given, variant="layerwise")
 
+    idle = {
+        "--tau has no effect without --combine vote": given.tau != Settings.tau and given.combine != "vote",
+        "--negatives has no effect without --ensemble": given.negatives != Settings.negatives and not given.ensemble,
+        "--enrich-as has no effect without --enrich": given.enrich_as == "unknown" and given.enrich == "none",
+    }
+    for note in (note for note, applies in idle.items() if applies):
+        log.warning("%s.", note)
     for what, constant in (("no", ~(collection.truth == 1).any(axis=0)), ("every", collection.truth.all(axis=0))):
         if constant.any() and given.enrich == "none":
             names = name_some([collection.labels[k] for k in np.flatnonzero(constant)])
@@ -133,4 +140,5 @@ def _calibrate(collection: Collection, folds: list[Split], scores: list[np.ndarr
         truth=truth[np.concatenate([fold.held_out for fold in folds])],
         usable=np.repeat(np.array(usable), [len(fold.held_out) for fold in folds], axis=0),
         known=truth[collection.reference],
+        shares=truth.mean(axis=0),
     )
