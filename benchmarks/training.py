@@ -6,6 +6,7 @@ from benchmarks.measuring import PAPER, PEERS, Bench, ckn, metrics, run, show
 from ckn_cli.context.neighbourhoods import Neighbourhoods
 from ckn_cli.context.network import Network
 from ckn_cli.data.artifacts import Artifact
+from ckn_cli.data.labels import LabelTable, read_labels, write_labels
 
 STEPS = 40
 
@@ -32,8 +33,12 @@ def alternation(bench: Bench) -> None:
             show(f"PyTorch, {layers} layers", f"{peer_seconds:7.2f} s {peer.peak_mib:6.0f} MiB", remark)
 
 
-def _beside(bench: Bench, peers: tuple[str, ...], options: tuple[str, ...], metric: str) -> None:
-    table, truth = bench.corel / "train.csv", bench.corel / "test.csv"
+def _beside(bench: Bench, peers: tuple[str, ...], options: tuple[str, ...], metric: str, stride: int = 1) -> None:
+    vocabulary = set(read_labels(bench.corel / "train.csv").vocabulary[::stride])
+    table, truth = bench.work / "train.csv", bench.work / "test.csv"
+    for path in (table, truth):
+        whole = read_labels(bench.corel / path.name)
+        write_labels(LabelTable(whole.ids, [tuple(vocabulary.intersection(row)) for row in whole.keywords]), path)
     for name in ("dinov2-small", "vgg16"):
         train, test = bench.features(name, "1x1")
         ours = ckn("train", train, table, *PAPER, "--C", 1, *options, "-o", bench.model, repeat=2)
@@ -53,8 +58,8 @@ def linear(bench: Bench) -> None:
 
 
 def thresholds(bench: Bench) -> None:
-    """The same with a threshold per label."""
-    _beside(bench, ("train_thresholding",), ("--calibrate",), "f1")
+    """The same with a threshold per label. Both sides get every fifth label only, as the peer is slow."""
+    _beside(bench, ("train_thresholding",), ("--calibrate",), "f1", stride=5)
 
 
 def classwise(bench: Bench) -> None:
