@@ -72,7 +72,7 @@ def test_what_the_user_sets_is_kept():
 @pytest.mark.parametrize("variant", CHOICES["variant"])
 @pytest.mark.parametrize("kernel", CHOICES["kernel"])
 @pytest.mark.parametrize(
-    "extra", [{}, {"outer": "rbf", "calibrate": True}, {"ensemble": 3, "combine": "vote", "C": 30}]
+    "extra", [{}, {"outer": "rbf", "calibrate": True}, {"ensemble": 9, "negatives": 1, "combine": "vote", "C": 30}]
 )
 def test_a_saved_model_gives_the_same_good_scores(variant, kernel, extra, tmp_path):
     given = PAPER | {"variant": variant, "kernel": kernel, "steps": 2, "outer_gamma": 0.5 if "outer" in extra else None}
@@ -82,6 +82,16 @@ def test_a_saved_model_gives_the_same_good_scores(variant, kernel, extra, tmp_pa
     assert (loaded.scores(features) == model.scores(features)).all()
     assert (loaded.thresholds == model.thresholds).all() and loaded.settings["history"] == model.settings["history"]
     assert mean_precision(loaded, features, truth) > 55  # chance is 30
+
+
+def test_an_ensemble_gives_the_mean_of_its_svms_or_their_share_of_yes_votes():
+    photos, features = collection(*planted(100, 0, share=0.1)), planted(30, 1)[0]
+    given = PAPER | {"variant": "classwise", "steps": 2, "ensemble": 10, "C": 10}
+    mean, vote = train(photos, Settings(**given)), train(photos, Settings(**given, combine="vote", tau=0.3))
+    each = vote.scorer.scores(vote.cell_map(features.features.read()), None).reshape(30, 4, 10)
+    assert mean.scores(features) == pytest.approx(each.mean(axis=2), abs=1e-4)
+    assert vote.scores(features) == pytest.approx((each > 0).mean(axis=2))
+    assert (annotate(vote, features).decisions == ((each > 0).sum(axis=2) > 3)).all()
 
 
 def test_variants_tie_and_free_the_weights_that_they_should():
