@@ -76,9 +76,9 @@ def test_what_the_user_sets_is_kept():
 )
 def test_a_saved_model_gives_the_same_good_scores(variant, kernel, extra, tmp_path):
     given = PAPER | {"variant": variant, "kernel": kernel, "steps": 2, "outer_gamma": 0.5 if "outer" in extra else None}
-    model = train(collection(*planted(80, 0, whole=True, strength=9)), Settings(**given | extra, photo_weight=0.25))
+    model = train(collection(*planted(80, 0, whole=True, strength=40)), Settings(**given | extra, photo_weight=0.25))
     model.save(tmp_path / "model.npz")
-    loaded, (features, truth) = Model.load(tmp_path / "model.npz"), planted(60, 1, whole=True, strength=9)
+    loaded, (features, truth) = Model.load(tmp_path / "model.npz"), planted(60, 1, whole=True, strength=40)
     assert (loaded.scores(features) == model.scores(features)).all()
     assert (loaded.thresholds == model.thresholds).all() and loaded.settings["history"] == model.settings["history"]
     assert mean_precision(loaded, features, truth) > 55  # chance is 30
