@@ -104,7 +104,7 @@ class CellMap:
     def approximated(self, sample: np.ndarray, n_components: int) -> "CellMap":
         """The kernel PCA (Nyström) map of a shuffled sample of cells as extracted.
 
-        Its error compares centred Gram matrices in the Frobenius norm, on cells that are not landmarks.
+        Its error is measured on cells that are not landmarks.
         """
         n_checked = min(ERROR_SAMPLE, len(sample) // 4 + 1)
         checked, landmarks = sample[:n_checked], self(sample[n_checked:][:MAX_LANDMARKS])
@@ -116,10 +116,11 @@ class CellMap:
         else:
             mapped = replace(self, landmarks=landmarks, projection=projection)
         cells, components = self(checked), mapped(checked)
-        exact, approximate = _centred(self.kernel(cells, cells)), _centred(components @ components.T)
-        error = float(np.linalg.norm(exact - approximate) / (np.linalg.norm(exact) or 1))
+        error = relative_error(self.kernel(cells, cells), components @ components.T)
         return replace(mapped, origin=components.mean(axis=0), error=error)
 
 
-def _centred(gram: np.ndarray) -> np.ndarray:
-    return gram - gram.mean(axis=0) - gram.mean(axis=1)[:, None] + gram.mean()
+def relative_error(exact: np.ndarray, approximate: np.ndarray) -> float:
+    """How far apart two Gram matrices are in the Frobenius norm, once both are centred."""
+    exact, approximate = (K - K.mean(axis=0) - K.mean(axis=1)[:, None] + K.mean() for K in (exact, approximate))
+    return float(np.linalg.norm(exact - approximate) / (np.linalg.norm(exact) or 1))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
+from ckn_cli.kernels.cells import ERROR_SAMPLE, relative_error
 from ckn_cli.kernels.engines import ExplicitMaps, root
 from ckn_cli.kernels.photos import PhotoKernel
 from ckn_cli.kernels.scorers import FoldedScorer, Scorer, dual_scorer
@@ -85,8 +86,7 @@ def _landmarks(kernel: PhotoKernel, tasks: list[list[Task]]) -> np.ndarray:
     chance = np.ones(kernel.n_images)
     for rows, positive in (members[0] for members in tasks):
         chance[rows[positive]] += kernel.n_images / len(tasks) / max(positive.sum(), 1)
-    count = min(MAX_LANDMARKS, gram_rows(), kernel.n_images)
-    log.info("Approximating the kernel between photos on %d landmark photos.", count)
+    count = min(MAX_LANDMARKS, gram_rows())
     return np.sort(np.random.default_rng(0).choice(kernel.n_images, count, replace=False, p=chance / chance.sum()))
 
 
@@ -98,6 +98,13 @@ def _similarities(kernel: PhotoKernel, group: int, landmarks: np.ndarray) -> tup
     among = Z[landmarks]
     among[np.diag_indices(len(among))] *= 1.001  # photos may repeat
     among[np.diag_indices(len(among))] += 1e-3
+    if group == 0:
+        checked = np.delete(np.arange(len(Z)), landmarks)[:: 1 + len(Z) // ERROR_SAMPLE]
+        mapped = solve_triangular(np.linalg.cholesky(among), Z[checked].T, lower=True)
+        log.info(
+            "Approximating the kernel on %d landmark photos. Its measured error between other photos is %.1f%%.",
+            *(len(landmarks), 100 * relative_error(kernel.gram(0, checked), mapped.T @ mapped)),
+        )
     return Z, among
 
 
