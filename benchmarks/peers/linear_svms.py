@@ -33,6 +33,12 @@ else:
     from libmultilabel import linear
     from scipy import sparse
 
-    model = getattr(linear, peer)(sparse.csr_matrix(Y), sparse.csr_matrix(X), verbose=False)
+    class Labels(sparse.csc_matrix):
+        """LibMultiLabel 0.10 counts each label's photos along axis 2, which today's SciPy refuses."""
+
+        def sum(self, axis: int | None = None, **options: object) -> np.ndarray:
+            return super().sum(0 if axis == 2 else axis, **options)
+
+    model = getattr(linear, peer)(Labels(Y), sparse.csr_matrix(X), verbose=False)
     scores = np.asarray(model.predict_values(sparse.csr_matrix(X_test)))
 np.savez(output, ids=test_ids, labels=labels, scores=scores, decisions=scores > 0)
