@@ -7,6 +7,7 @@ from ckn_cli.context.neighbourhoods import Neighbourhoods
 from ckn_cli.context.network import Network
 from ckn_cli.data.artifacts import Artifact
 from ckn_cli.data.labels import LabelTable, read_labels, write_labels
+from ckn_cli.learning.settings import CHOICES
 
 STEPS = 40
 
@@ -41,15 +42,17 @@ def _beside(bench: Bench, peers: tuple[str, ...], options: tuple[str, ...], metr
         write_labels(LabelTable(whole.ids, [tuple(vocabulary.intersection(row)) for row in whole.keywords]), path)
     for name in ("dinov2-small", "vgg16"):
         train, test = bench.features(name, "1x1")
-        ours = ckn("train", train, table, *PAPER, "--C", 1, *options, "-o", bench.model, repeat=2)
-        show(f"{name}: ckn", ours, f"{metric} {bench.accuracy(test, truth)[metric]:.1f}")
+        ours = []
+        for loss in CHOICES["loss"]:  # the peers' loss is the squared one
+            ours.append(
+                ckn("train", train, table, *PAPER, "--C", 1, "--loss", loss, *options, "-o", bench.model, repeat=2)
+            )
+            show(f"{name}: ckn, {loss}", ours[-1], f"{metric} {bench.accuracy(test, truth)[metric]:.1f}")
         for peer in peers:
             output = bench.work / "peer.npz"
             theirs = run(bench.peers_python, PEERS / "linear_svms.py", peer, train, table, test, output)
-            remark = (
-                f"{metric} {metrics(output, truth)[metric]:.1f}; ckn is {theirs.seconds / ours.seconds:.1f}x as fast"
-            )
-            show(f"{name}: {peer}", theirs, remark)
+            ratios = " and ".join(f"{theirs.seconds / one.seconds:.1f}x" for one in ours)
+            show(f"{name}: {peer}", theirs, f"{metric} {metrics(output, truth)[metric]:.1f}; ckn is {ratios} as fast")
 
 
 def linear(bench: Bench) -> None:

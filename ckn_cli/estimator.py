@@ -53,6 +53,7 @@ class ContextKernelClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):
         outer: str | None = None,
         outer_gamma: float | None = None,
         C: float | None = None,
+        loss: str = Settings.loss,
         layers: int | None = None,
         pooling: str | None = None,
         photo_weight: float | None = None,

@@ -5,7 +5,7 @@ import pytest
 from generated import PAPER, collection, planted, random_network
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.svm import SVC
+from sklearn.svm import SVC, LinearSVC
 
 from ckn_cli.learning import machines, primal
 from ckn_cli.learning.libsvm_dual import DualSolver
@@ -93,6 +93,19 @@ def test_the_primal_solver_is_close_to_libsvm():
     W, b = primal.solve(Z, [Task(np.arange(500), positive[:500])], 1)
     peer = SVC(kernel="linear").fit(Z[:500], positive[:500]).decision_function(Z[500:])
     assert Z[500:] @ W[0] + b[0] == pytest.approx(peer, abs=0.15)
+
+
+def test_both_solvers_agree_with_scikit_learn_on_the_squared_hinge():
+    features, truth = planted(700, 0, share=0.03, strength=2)
+    network = random_network(np.random.default_rng(0), (2, 3))
+    kernel = collection(features, truth).kernel(Settings(**PAPER, normalize="root"), network)
+    Z, tasks = primal._maps(kernel, 0), make_tasks(truth.astype(np.int8), np.arange(650), 0, 3, 0)
+    trainer = Trainer(kernel, "squared")
+    for C in (0.5, 3):
+        peer = LinearSVC(C=C, intercept_scaling=100, tol=1e-8).fit(Z[:650], truth[:650, 0]).decision_function(Z[650:])
+        assert trainer.scores(trainer.fit(tasks, C), np.arange(650, 700))[:, 0] == pytest.approx(peer, abs=0.01)
+        W, b = primal.solve(Z, tasks[0], C, "squared")
+        assert Z[650:] @ W[0] + b[0] == pytest.approx(peer, abs=0.03)
 
 
 def test_ensembles_take_all_positives_and_their_own_draw_of_known_negatives():

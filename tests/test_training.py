@@ -103,8 +103,9 @@ def test_variants_tie_and_free_the_weights_that_they_should():
     assert len(weights["classwise"]) == 4 and not np.allclose(weights["classwise"][0], weights["classwise"][1])
 
 
-def test_the_papers_stopping_rule_lowers_the_objective_until_it_settles():
-    history = train(collection(*planted(60, 0)), Settings(**PAPER, until_settled=True)).settings["history"]
+@pytest.mark.parametrize("loss", CHOICES["loss"])
+def test_the_papers_stopping_rule_lowers_the_objective_until_it_settles(loss):
+    history = train(collection(*planted(60, 0)), Settings(**PAPER, until_settled=True, loss=loss)).settings["history"]
     assert 5 < len(history) <= 101 and history[-1]["objective"] < 0.9 * history[0]["objective"]
     assert history[-1]["objective"] == pytest.approx(history[-2]["objective"], rel=0.01)
 

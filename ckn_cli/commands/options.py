@@ -56,6 +56,7 @@ def budgeted(function: Callable[..., None]) -> Callable[..., None]:
         # Libraries that the command has yet to import read their limits from the environment.
         threads = str(min(jobs or available_jobs(), available_jobs()))
         os.environ.update(dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads))
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # or idle BLAS threads spin on LIBSVM's cores
         with limited(jobs, memory):
             function(*args, **options)
 

@@ -23,6 +23,7 @@ def choice(name: str, text: str, **options: Any) -> Any:
 @click.option("--outer-gamma", type=float, help="g in the outer kernel, exp(-g ||z_p - z_q||^2).")
 @choice("pooling", "Sum the cells, also compare those in the same place, or learn a weight for each.")
 @click.option("--C", "C", type=float, help="The SVMs' cost, for a kernel of unit total variance.")
+@choice("loss", "The paper's hinge, or its square, which is slower.", default="hinge", show_default=True)
 @click.option("--layers", type=int, help="The depth, T + 1.  [default: 3]")
 @click.option("--photo-weight", type=float, help="The share of `photo_features` in the kernel; 0 leaves them out.")
 @choice("normalize", "Square root and unit length, unit length, unit variance per feature, or nothing.")

@@ -102,18 +102,19 @@ def alternate(collection: Collection, settings: Settings, split: Split, network:
     last_objective, last_M = np.inf, None
     while True:
         kernel = collection.kernel(settings, network, engine)
-        trainer = Trainer(kernel)
+        trainer = Trainer(kernel, settings.loss)
         machines = trainer.fit(split.tasks, settings.C, hints, tolerance)
         scores = trainer.scores(machines, split.held_out) if len(split.held_out) else np.zeros(0)
         del trainer
         hints, groups = machines.hints, machines.by_group(kernel.n_groups)
         values, G = zip(*thread_map(lambda pair: kernel.objective(*pair), enumerate(groups)), strict=True)  # noqa: B023
+        objective = sum(values) - (settings.loss == "squared") * float(np.vdot(groups, groups)) / (4 * settings.C)
         change = np.inf if last_M is None else np.linalg.norm(kernel.M - last_M) / np.linalg.norm(last_M)
-        yield Step(network, sum(values), scores, float(change))
+        yield Step(network, objective, scores, float(change))
 
-        growth = min(growth * GROWTH, MAX_GROWTH) if sum(values) < last_objective else growth / 2
+        growth = min(growth * GROWTH, MAX_GROWTH) if objective < last_objective else growth / 2
         rate = first_rate * growth
-        last_objective, last_M = sum(values), kernel.M
+        last_objective, last_M = objective, kernel.M
         d_weights, d_mask = network.backward(np.stack(G))
         weights, mask = network.weights, network.mask
         if phase != "attention":

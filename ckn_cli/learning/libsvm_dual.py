@@ -25,11 +25,13 @@ class Solution(NamedTuple):
 class DualSolver:
     """Solves SVMs on any subsets of one Gram matrix, from several threads at once, with no copy per subset."""
 
-    def __init__(self, gram: np.ndarray) -> None:
+    def __init__(self, gram: np.ndarray, ridge: float = 0) -> None:
+        """`ridge` is added to the diagonal."""
         # A precomputed row is its 1-based number, then its values. LIBSVM reads these by place, never by `index`.
         self._nodes = np.empty((len(gram), len(gram) + 2), NODE)
         values = self._nodes["value"]
         thread_map(lambda span: np.copyto(values[span, 1:-1], gram[span]), spans(len(gram), 1024))
+        np.fill_diagonal(values[:, 1:-1], gram.diagonal() + np.float64(ridge))
         values[:, 0] = np.arange(1, len(gram) + 1)
         self._nodes["index"][:, [0, -1]] = 0, -1
 

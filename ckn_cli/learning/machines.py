@@ -11,6 +11,7 @@ from ckn_cli.learning.tasks import Task
 from ckn_cli.resources import budget, thread_map
 
 MAX_GRAM_ROWS = 10_000  # past this, a solver on explicit maps is faster
+UNBOUNDED = 1e12
 GRAM_BYTES = 32  # per entry: LIBSVM's node, the matrix, and the parts that it was mixed from
 
 Hints = list[np.ndarray]  # for each label, the photos near its margin
@@ -43,17 +44,21 @@ class Machines:
 class Trainer:
     """Trains on one kernel, for any tasks and cost. A shared Gram matrix is built once, if it pays."""
 
-    def __init__(self, kernel: PhotoKernel) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: PhotoKernel, loss: str = "hinge") -> None:
+        self.kernel, self.loss, self._ridge = kernel, loss, 0.0
         self._stored: tuple[np.ndarray, DualSolver] | None = None
 
     def fit(
         self, tasks: list[list[Task]], C: float, hints: Hints | None = None, tolerance: float = TOLERANCE
     ) -> Machines:
         kernel = self.kernel
+        if self.loss == "squared":  # its dual is the hinge's, with no bound on alpha and 1 / 2C on the diagonal
+            if self._ridge != 0.5 / C:
+                self._ridge, self._stored = 0.5 / C, None
+            C = UNBOUNDED
         if self._stored is None and kernel.n_groups == 1 and kernel.n_images <= gram_rows():
             gram = kernel.gram()
-            self._stored = gram, DualSolver(gram)
+            self._stored = gram, DualSolver(gram, self._ridge)
         coefs = np.zeros((len(tasks), len(tasks[0]), kernel.n_images), np.float32)
         bias = np.zeros(coefs.shape[:2], np.float32)
         near = [np.zeros(0, int)] * len(tasks)
@@ -92,7 +97,7 @@ class Trainer:
             return lambda rows, positive: shared.solve(rows, positive, C, tolerance)
 
         def on(photos: np.ndarray) -> Callable[..., Solution]:
-            solver = DualSolver(self.kernel.gram(group, photos))
+            solver = DualSolver(self.kernel.gram(group, photos), self._ridge)
 
             def solve(rows: np.ndarray, positive: np.ndarray) -> Solution:
                 support, coefs, bias = solver.solve(np.searchsorted(photos, rows), positive, C, tolerance)

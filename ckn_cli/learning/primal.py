@@ -22,14 +22,14 @@ from ckn_cli.resources import block_rows, budget, progress, spans
 
 log = logging.getLogger(__name__)
 
-ROUNDING = 0.5  # the width of the hinge's rounded corner
+ROUNDING = 0.5  # the width of the hinge's rounded corner, which at 0.5 bends as the squared hinge does
 CURVED_SHARE = 0.05  # about this share of the photos lies on that corner
 MAX_ITERATIONS = 300
 MAX_LANDMARKS = 5000
 
 
 def fit_primal(
-    kernel: PhotoKernel, task_sets: list[list[list[Task]]], C: float, each: bool
+    kernel: PhotoKernel, task_sets: list[list[list[Task]]], C: float, loss: str, each: bool
 ) -> tuple[Scorer, list[np.ndarray]]:
     """Solve several sets of tasks on the same maps.
 
@@ -41,7 +41,7 @@ def fit_primal(
     scores, weights, biases = [], [], []
     for group, labels in enumerate(np.split(np.arange(n_labels), kernel.n_groups)):
         Z, penalty = (_maps(kernel, group), None) if landmarks is None else _similarities(kernel, group, landmarks)
-        W, b = solve(Z, [task for tasks in task_sets for label in labels for task in tasks[label]], C, penalty)
+        W, b = solve(Z, [task for tasks in task_sets for label in labels for task in tasks[label]], C, loss, penalty)
         W, b = W.reshape(n_sets, len(labels), n_members, -1), b.reshape(n_sets, len(labels), n_members)
         scores.append([Z @ W[k].mean(axis=1).T + b[k].mean(axis=1) for k in range(n_sets)])
         weights.append(W[-1].reshape(-1, Z.shape[1]) if each else W[-1].mean(axis=1))
@@ -123,24 +123,32 @@ def _whitener(Z: np.ndarray, mean: np.ndarray, C: float, penalty: np.ndarray | N
 
 
 def solve(
-    Z: np.ndarray, tasks: list[Task], C: float, penalty: np.ndarray | None = None
+    Z: np.ndarray, tasks: list[Task], C: float, loss: str = "hinge", penalty: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Minimise w' penalty w / 2 + C sum hinge(y (Z w + b)) for each task. Returns W (n_tasks, width) and b."""
+    """Minimise w' penalty w / 2 + C sum loss(y (Z w + b)) for each task. Returns W (n_tasks, width) and b."""
     mean = Z.mean(axis=0, dtype=float).astype(np.float32)
     T = _whitener(Z, mean, C, penalty)
     size = max(1, budget().memory // 4 // (32 * len(Z) + 400 * Z.shape[1]))
-    parts = [_solve_together(Z, mean, T, tasks[span], C, penalty) for span in spans(len(tasks), size)]
+    parts = [_solve_together(Z, mean, T, tasks[span], C, loss, penalty) for span in spans(len(tasks), size)]
     return np.vstack([W for W, _ in parts]), np.concatenate([b for _, b in parts])
 
 
 def _solve_together(
-    Z: np.ndarray, mean: np.ndarray, T: np.ndarray | None, tasks: list[Task], C: float, penalty: np.ndarray | None
+    Z: np.ndarray,
+    mean: np.ndarray,
+    T: np.ndarray | None,
+    tasks: list[Task],
+    C: float,
+    loss: str,
+    penalty: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     Y = np.zeros((len(tasks), len(Z)), np.float32)  # 0 where a photo is not in the task
     for row, task in zip(Y, tasks, strict=True):
         row[task.rows] = np.where(task.positive, 1, -1)
     bias_scale = (1 + C * CURVED_SHARE / ROUNDING * len(Z)) ** -0.5
-    start = np.where(Y.sum(axis=1) > 0, 1, -1) * (1 + ROUNDING / 2)  # the majority's side
+    # Both losses are shortfall^2 / 2 ROUNDING short of a margin. The hinge then goes on straight.
+    margin, steepest = (1 + ROUNDING / 2, 1) if loss == "hinge" else (1, np.inf)
+    start = np.where(Y.sum(axis=1) > 0, 1, -1) * margin  # the majority's side
 
     def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = x.reshape(len(tasks), -1).astype(np.float32)
@@ -149,8 +157,8 @@ def _solve_together(
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         W, b = unpack(x)
-        shortfall = (1 + ROUNDING / 2) * np.abs(Y) - Y * (W @ Z.T + b[:, None])
-        slope = np.clip(shortfall / ROUNDING, 0, 1)
+        shortfall = margin * np.abs(Y) - Y * (W @ Z.T + b[:, None])
+        slope = np.clip(shortfall / ROUNDING, 0, steepest)
         pull = W if penalty is None else W @ penalty
         value = (
             C * np.sum(slope * (shortfall - slope * (ROUNDING / 2)), dtype=float) + np.sum(W * pull, dtype=float) / 2

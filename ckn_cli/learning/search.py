@@ -62,7 +62,8 @@ class Judge:
             key = replace(settings, C=None, enrich="none", enrich_as=None)
             if self._trainer is None or self._trainer[0] != key:
                 self._trainer = None
-                self._trainer = key, Trainer(self.collection.kernel(settings, starting_network(self.start, settings)))
+                kernel = self.collection.kernel(settings, starting_network(self.start, settings))
+                self._trainer = key, Trainer(kernel, settings.loss)
             splits = make_splits(self.collection, settings, JUDGES)
             scores = [self._scores(self._trainer[1], settings, split) for split in splits]
             self._known[settings] = held_out_score(self.collection.truth, splits, scores)
@@ -71,7 +72,10 @@ class Judge:
     def of_networks(self, settings: Settings, splits: list[Split], networks: list[Network]) -> float:
         self._trainer = None
         pairs = zip(splits, networks, strict=True)
-        scores = [self._scores(Trainer(self.collection.kernel(settings, net)), settings, split) for split, net in pairs]
+        scores = [
+            self._scores(Trainer(self.collection.kernel(settings, net), settings.loss), settings, split)
+            for split, net in pairs
+        ]
         return held_out_score(self.collection.truth, splits, scores)
 
     def _scores(self, trainer: Trainer, settings: Settings, split: Split) -> np.ndarray:

@@ -14,6 +14,7 @@ CHOICES = {
     "outer": ("none", "rbf"),
     "pooling": ("sum", "layout", "attention"),
     "normalize": ("root", "unit", "standard", "none"),
+    "loss": ("hinge", "squared"),
     "combine": ("mean", "vote"),
     "enrich_as": ("positive", "unknown"),
 }
@@ -40,6 +41,7 @@ class Settings:
     outer: str | None = None
     outer_gamma: float | None = None
     C: float | None = None
+    loss: str = "hinge"
     layers: int | None = None  # 3, or as many as a learned starting context has
     pooling: str | None = None
     photo_weight: float | None = None

@@ -120,9 +120,11 @@ def _fit(kernel: PhotoKernel, settings: Settings, everything: Split, folds: list
     if max(len(task.rows) for members in everything.tasks for task in members) > gram_rows():
         from ckn_cli.learning.primal import fit_primal
 
-        scorer, scores = fit_primal(kernel, [split.tasks for split in (*folds, everything)], settings.C, each)
+        scorer, scores = fit_primal(
+            kernel, [split.tasks for split in (*folds, everything)], settings.C, settings.loss, each
+        )
         return scorer, [found[fold.held_out] for fold, found in zip(folds, scores, strict=False)]
-    trainer = Trainer(kernel)
+    trainer = Trainer(kernel, settings.loss)
     machines = trainer.fit(everything.tasks, settings.C)
     scores = [
         trainer.scores(trainer.fit(fold.tasks, settings.C, machines.hints, 1e-2), fold.held_out) for fold in folds
