@@ -1,7 +1,7 @@
 """The scikit-learn face of `ckn train` and `ckn annotate`."""
 
 import math
-from dataclasses import fields
+from dataclasses import asdict, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -126,9 +126,7 @@ class ContextKernelClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator):
     def load(cls, path: str | PathLike) -> "ContextKernelClassifier":
         """Read a model file. The parameters are the settings that it was trained with."""
         model = Model.load(Path(path))
-        context, settings = model.network.neighbourhoods, {name: model.settings[name] for name in SETTINGS}
-        if settings["until_settled"]:
-            settings["steps"] = None
+        context, settings = model.network.neighbourhoods, asdict(Settings.recorded(model.settings))
         return cls((*model.grid,), radius=context.radius, gamma=context.gamma, **settings)._adopt(model)
 
     def __sklearn_tags__(self) -> Tags:

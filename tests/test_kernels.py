@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from ckn_cli.data.artifacts import BlockArray
 from ckn_cli.errors import CknError
-from ckn_cli.kernels import engines, scorers, store
+from ckn_cli.kernels import engines, store
 from ckn_cli.kernels.cells import CellKernel, CellMap, normalise
 from ckn_cli.kernels.engines import ExplicitMaps, PairTable
 from ckn_cli.kernels.photos import PhotoKernel
@@ -29,7 +29,6 @@ MAPS = {
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
     monkeypatch.setattr(engines, "TILE_CELLS", 20)
-    monkeypatch.setattr(scorers, "TILE_CELLS", 20)
 
 
 def make_engine(name, cells):

@@ -19,7 +19,7 @@ CONSTANT_SCORE = 1e3  # for a label that is on no training photo, or on all
 
 def linear_svc(collection: Collection, test: FeatureSet, settings: Settings) -> Predictions:
     """Score the test photos. Without `settings.C`, held-out training photos choose it."""
-    test.check_like(collection.grid, _widths(collection), collection.extractor, "the training features")
+    test.check_like(collection.grid, collection.widths, collection.extractor, "the training features")
     if collection.whole and test.photo_features and settings.photo_weight != 0:
         known, new = (_vectors(array, "unit") for array in (collection.whole.raw, test.finite(test.photo_features)))
     else:
@@ -29,10 +29,6 @@ def linear_svc(collection: Collection, test: FeatureSet, settings: Settings) -> 
     C = settings.C or _choose_cost(known, truth, make_folds(collection.truth, collection.reference, settings.seed)[0])
     scores = _scores(known, truth, new, C)
     return Predictions(test.ids, collection.labels, scores, scores > 0, settings={"model": {"C": C}})
-
-
-def _widths(collection: Collection) -> tuple[int, int]:
-    return collection.cells.raw.shape[2], collection.whole.raw.shape[2] if collection.whole else 0
 
 
 def _vectors(array: BlockArray, method: str, parts: tuple[int, ...] = ()) -> np.ndarray:

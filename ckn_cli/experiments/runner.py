@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -17,7 +17,7 @@ from ckn_cli.data.artifacts import Artifact, write_artifact
 from ckn_cli.data.feature_sets import FeatureSet
 from ckn_cli.data.files import write_text
 from ckn_cli.data.joining import join
-from ckn_cli.data.labels import fold
+from ckn_cli.data.labels import all_labels
 from ckn_cli.errors import CknError
 from ckn_cli.experiments.cells import Fit
 from ckn_cli.experiments.convergence import relative_error
@@ -125,7 +125,7 @@ class Runner:
         """These splits as one collection, with their labels and those of the reference."""
         dataset = self.plan.dataset
         tables = [dataset.splits[name].table for name in (*names, dataset.reference) if name]
-        labels = sorted({fold(label): label for table in tables for label in table.vocabulary}.values())
+        labels = all_labels(tables)
         parts = []
         for name in names:
             features, rows, table_rows = self._features(fit, name)
@@ -145,9 +145,7 @@ def _time_steps(collection: Collection, model: Model, count: int) -> float | Non
     """The mean seconds of an alternation on all the photos: backpropagation, the new kernel and its SVMs."""
     if not count or model.settings["variant"] in ("cf", "handcrafted"):
         return None
-    settings = Settings(
-        **{field.name: model.settings[field.name] for field in fields(Settings) if field.name != "steps"}
-    )
+    settings = Settings.recorded(model.settings)
     start = Network.start(model.network.neighbourhoods, model.settings["layers"], model.network.layout)
     start = alternation.enter(start, model.settings["variant"], len(model.labels))
     steps = alternation.alternate(

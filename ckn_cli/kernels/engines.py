@@ -12,6 +12,11 @@ TILE_CELLS = 1600  # cells per side of a block of S
 SHARES = 16  # interleaved sets of rows, which even out a triangle over the threads
 
 
+def tile_photos(n_cells: int) -> int:
+    """The photos per side of a block of S."""
+    return max(1, TILE_CELLS // n_cells)
+
+
 def root(M: np.ndarray) -> np.ndarray:
     """R with M = R'R and as few rows as M's rank."""
     values, vectors = np.linalg.eigh(M)
@@ -133,7 +138,7 @@ class PairTable(Engine):
         n_images, n_cells, _ = cells.shape
         self._all, self._lower = np.arange(n_images), np.tril_indices(n_cells)
         self._table = np.empty((n_images * (n_images + 1) // 2, len(self._lower[0])), np.float32)
-        blocks = spans(n_images, max(1, TILE_CELLS // n_cells))
+        blocks = spans(n_images, tile_photos(n_cells))
         tiles = [(p, q) for p in blocks for q in blocks if q.start <= p.start]
 
         def fill(tile: tuple[slice, slice]) -> None:

@@ -12,11 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckn_cli.kernels.cells import CellKernel, gaussian
-from ckn_cli.kernels.engines import ExplicitMaps
+from ckn_cli.kernels.engines import ExplicitMaps, tile_photos
 from ckn_cli.kernels.photos import PhotoKernel
 from ckn_cli.resources import block_rows, spans, thread_map
-
-TILE_CELLS = 1600
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class SupportScorer:
         return self.coefs.reshape(len(self.M), -1, len(self.support)).swapaxes(1, 2)
 
     def _tiles(self, cells: np.ndarray) -> list[slice]:
-        return spans(len(self.support), max(1, TILE_CELLS // cells.shape[1]))
+        return spans(len(self.support), tile_photos(cells.shape[1]))
 
     def _similarities(self, cells: np.ndarray, tile: slice) -> np.ndarray:
         """S as (n_images, n_cells, support photos, n_cells)."""
@@ -95,7 +93,7 @@ class SupportScorer:
         """The photos in blocks that each have room for `depth` numbers per support photo."""
         size = block_rows(4 * depth * len(self.support))
         if not self._linear:
-            size = min(size, max(1, TILE_CELLS // cells.shape[1]))
+            size = min(size, tile_photos(cells.shape[1]))
         return [(cells[span], None if whole is None else whole[span]) for span in spans(len(cells), size)]
 
     def scores(self, cells: np.ndarray, whole: np.ndarray | None) -> np.ndarray:

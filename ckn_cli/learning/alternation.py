@@ -108,7 +108,9 @@ def alternate(collection: Collection, settings: Settings, split: Split, network:
         del trainer
         hints, groups = machines.hints, machines.by_group(kernel.n_groups)
         values, G = zip(*thread_map(lambda pair: kernel.objective(*pair), enumerate(groups)), strict=True)  # noqa: B023
-        objective = sum(values) - (settings.loss == "squared") * float(np.vdot(groups, groups)) / (4 * settings.C)
+        objective = float(sum(values))
+        if settings.loss == "squared":
+            objective -= float(np.vdot(groups, groups)) / (4 * settings.C)
         change = np.inf if last_M is None else np.linalg.norm(kernel.M - last_M) / np.linalg.norm(last_M)
         yield Step(network, objective, scores, float(change))
 

@@ -61,6 +61,11 @@ class Collection:
     def __len__(self) -> int:
         return len(self.truth)
 
+    @property
+    def widths(self) -> tuple[int, int]:
+        """The numbers per cell, and per whole photo."""
+        return self.cells.raw.shape[2], self.whole.raw.shape[2] if self.whole else 0
+
     def sample(self, count: int, seed: int) -> "Collection":
         """At most `count` photos. Reference photos come first, up to half of the sample if there are others."""
         if count >= len(self):

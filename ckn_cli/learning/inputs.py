@@ -9,7 +9,7 @@ from ckn_cli.context.network import Network
 from ckn_cli.data.artifacts import Artifact
 from ckn_cli.data.feature_sets import FeatureSet
 from ckn_cli.data.joining import join
-from ckn_cli.data.labels import fold, read_labels
+from ckn_cli.data.labels import all_labels, read_labels
 from ckn_cli.learning.collection import Collection
 
 log = logging.getLogger(__name__)
@@ -27,14 +27,12 @@ def read_collection(
 ) -> Collection:
     """Join each features file to its label table, and all of them into one collection with all their labels."""
     joined = []
-    spellings: dict[str, str] = {}
     for features_path, labels_path in pairs:
         features, table = FeatureSet.load(features_path), read_labels(labels_path, root)
         rows, table_rows = join(features.ids, table, name=features.name, partial=partial)
         if unlabelled := sum(not table.keywords[row] for row in table_rows):
             log.info("%s: %d photos have no label, and count against every label.", table.name, unlabelled)
         joined.append((features, rows, table, table_rows))
-        spellings |= {fold(label): label for label in table.vocabulary}
-    labels = joined[0][2].vocabulary if len(joined) == 1 else sorted(spellings.values())
+    labels = joined[0][2].vocabulary if len(joined) == 1 else all_labels(table for _, _, table, _ in joined)
     parts = [(features, rows, table.matrix(labels)[table_rows]) for features, rows, table, table_rows in joined]
     return Collection.of(parts, labels, last_is_reference)

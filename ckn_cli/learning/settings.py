@@ -1,7 +1,9 @@
 """What a user can set about training. None means that held-out training photos decide."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
 
 from ckn_cli.errors import CknError
 
@@ -58,6 +60,14 @@ class Settings:
     enrich_as: str | None = None
     exact: bool = False
     seed: int = 0
+
+    @classmethod
+    def recorded(cls, record: Mapping[str, Any]) -> "Settings":
+        """The settings in a model's record. That counts the steps taken even where settling decided them."""
+        given = {field.name: record[field.name] for field in fields(cls)}
+        if given["until_settled"]:
+            given["steps"] = None
+        return cls(**given)
 
     def __post_init__(self) -> None:
         for name, allowed in CHOICES.items():

@@ -59,7 +59,7 @@ def train(collection: Collection, given: Settings, start: Start | None = None) -
     }
     return Model(
         labels=collection.labels,
-        widths=(collection.cells.raw.shape[2], collection.whole.raw.shape[2] if collection.whole else 0),
+        widths=collection.widths,
         extractor=collection.extractor,
         network=network,
         cell_map=kernel.engine.cell_map,
@@ -85,7 +85,7 @@ def _checked(collection: Collection, given: Settings, start: Start | None) -> Se
         collection.cells.cell_map(given.kernel, "none")
     n_svms = len(collection.labels) * max(1, given.ensemble)
     n_outputs = n_svms if given.combine == "vote" else len(collection.labels)
-    n_weights = n_outputs * collection.grid.n_cells * collection.cells.raw.shape[2]
+    n_weights = n_outputs * collection.grid.n_cells * collection.widths[0]
     require_memory(MIN_MEMORY + 12 * n_svms * len(collection) + 8 * n_weights, f"training {n_svms} SVMs")
 
     if isinstance(start, Network):

@@ -70,6 +70,11 @@ class LabelTable:
         return locate(self.ids, self.base, self.name)
 
 
+def all_labels(tables: Iterable[LabelTable]) -> list[str]:
+    """The labels of all the tables, sorted, each as the last table that has it spells it."""
+    return sorted({fold(label): label for table in tables for label in table.vocabulary}.values())
+
+
 def build_table(entries: Iterable[Entry], name: str, base: Path, concepts: Sequence[str] = ()) -> LabelTable:
     """Gather each photo's labels from all its entries, with one spelling per label."""
     row_of: dict[str, int] = {}
