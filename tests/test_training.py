@@ -240,6 +240,13 @@ def test_copies_of_a_photo_do_not_vouch_for_each_other():
     assert 20 < max(held_out) < 45  # noise stays near chance, which is 30
 
 
+def test_a_context_per_label_that_cannot_fit_is_refused_before_any_step(caplog):
+    photos = collection(*planted(10, 0, grid=(32, 32), width=4))
+    with limited(memory=200 << 20), caplog.at_level(logging.INFO, "ckn_cli"), pytest.raises(CknError, match="448 MiB"):
+        train(photos, Settings(**PAPER, variant="classwise", steps=2))
+    assert "step" not in caplog.text
+
+
 def test_a_context_for_another_grid_names_both():
     features, truth = planted(10, 0)
     with pytest.raises(CknError, match="3x2.*2x3"):

@@ -13,7 +13,7 @@ from ckn_cli.learning.holdout import Split, held_out_score
 from ckn_cli.learning.libsvm_dual import TOLERANCE
 from ckn_cli.learning.machines import Hints, Trainer, expected_rows
 from ckn_cli.learning.settings import Settings
-from ckn_cli.resources import require_memory, thread_map
+from ckn_cli.resources import thread_map
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +68,6 @@ def phases(settings: Settings, start: Network, warm: bool) -> list[str]:
 def enter(network: Network, phase: str, n_labels: int) -> Network:
     """The network in the form that a phase learns."""
     if phase == "classwise":
-        n_bytes = 8 * n_labels * network.mask.size**2 * (network.weights.shape[1] + 12)
-        require_memory(n_bytes, "a context per label", "Raise --memory, or use a coarser grid or another variant")
         return network.classwise(n_labels)
     return network.stationary() if phase == "stationary" else network
 

@@ -16,7 +16,7 @@ from ckn_cli.learning import alternation
 from ckn_cli.learning.collection import Collection
 from ckn_cli.learning.holdout import Split, make_split, make_splits
 from ckn_cli.learning.machines import Trainer, gram_rows
-from ckn_cli.learning.search import Search, Start
+from ckn_cli.learning.search import LAYERS, Search, Start
 from ckn_cli.learning.settings import Settings
 from ckn_cli.resources import require_memory
 
@@ -96,6 +96,9 @@ def _checked(collection: Collection, given: Settings, start: Start | None) -> Se
             raise CknError(f"the starting model has {layers} layers, not the {given.layers} asked for")
         pooling = "layout" if start.layout else "sum" if (start.mask == 1).all() else "attention"
         given = replace(given, layers=layers, pooling=given.pooling or pooling)
+    if given.variant == "classwise":
+        n_bytes = 8 * len(collection.labels) * collection.grid.n_cells**2 * ((given.layers or LAYERS) + 11)
+        require_memory(n_bytes, "a context per label", "Raise --memory, or use a coarser grid or another variant")
     if given.variant is None and (start or given.layers or given.steps is not None or given.until_settled):
         given = replace(given, variant="layerwise")
 
