@@ -10,32 +10,35 @@ from ckn_cli.artifacts.extractor_spec import ExtractorSpec, Recipe
 from ckn_cli.artifacts.packing import Packing
 from ckn_cli.artifacts.sources import REGIONS, TOKENS
 from ckn_cli.errors import CknError
-from ckn_cli.features import backbones
-from ckn_cli.features.backbones import Backbone, Outputs, Tensor, hold_torch_to_budget, torch
+from ckn_cli.features.backbones import Backbone, Outputs, unit
 from ckn_cli.features.base import Description
 from ckn_cli.features.options import IMAGE_TEXT, NAMES, ExtractorOptions
 from ckn_cli.features.pooling import cell_boxes
+from ckn_cli.features.transformers import dinov2
+from ckn_cli.features.transformers.siglip import ImageTower
 from ckn_cli.features.weights import loading, weights_file, with_weights
 from ckn_cli.grid import Grid
-from ckn_cli.resources import block_rows, budget, limited, require_memory, thread_map
+from ckn_cli.resources import block_rows, budget, limited, require_memory, spans, thread_map
 
-CPU_PASS_PIXELS, DEVICE_PASS_PIXELS = 8 * 224**2, 64 * 224**2  # input of one forward pass
+DEVICE_PASS, USUAL_PIXELS = 64, 224**2  # inputs of one forward pass, if they have so many pixels
+PASS_PHOTOS = 32  # for each core, between two waits for all of them
 BYTES_PER_PIXEL = 1000  # activations of the hungriest named backbone, VGG-16, in float32
 PACKED_BYTES, REGION_BYTES = 80_000, 20_000  # for a photo's tokens and regions together, and for the regions
 
 
-def open_backbone(features: str) -> Backbone:
+def open_backbone(features: str, own_weights: str | None) -> Backbone:
+    """A user's own weights for DINOv2 go to timm, which knows the many forms that they come in."""
     if features in IMAGE_TEXT:
-        from ckn_cli.features.siglip import ImageTower
-
         return ImageTower(features)
+    if features in dinov2.WIDTHS and not own_weights:
+        return dinov2.Dinov2(features)
     from ckn_cli.features.timm_networks import TimmNetwork
 
     return TimmNetwork(features)
 
 
 def create_spec(options: ExtractorOptions) -> ExtractorSpec:
-    backbone, cells = open_backbone(options.features), options.cells or "pooled"
+    backbone, cells = open_backbone(options.features, options.weights), options.cells or "pooled"
     if options.photo_features and not backbone.has_whole:
         raise CknError(f"{options.features} has no whole-photo token for --photo-features")
     has_tokens = backbone.has_tokens and cells == "pooled"
@@ -59,10 +62,8 @@ class DeepFeatures:
 
     def __init__(self, spec: ExtractorSpec, grids: Sequence[Grid], device: str, weights: Path | None = None) -> None:
         self.recipe, self.grids = spec.recipe, grids
-        self.backbone = open_backbone(self.recipe.features)
+        self.backbone = open_backbone(self.recipe.features, self.recipe.weights)
         self.size, self.cropped = self.recipe.input_size or self.backbone.usual_size, self.recipe.cells == "cropped"
-        self.device = backbones.open_device(device)
-        self.dtype = backbones.fastest_dtype(self.device)
         # The named backbones stay far inside float16's range; nothing is known of other weights.
         self.stored_dtype = np.float16 if self.recipe.features in NAMES and not self.recipe.weights else np.float32
         # Each photo is shown whole, or cell by cell, or both.
@@ -70,24 +71,24 @@ class DeepFeatures:
         if self.recipe.photo_features or not self.cropped:
             self.views.append((0, 0, 1, 1))
         self.side = self.size * (max(map(max, grids)) if self.cropped else 1)
-        self._plan_memory()
-        hold_torch_to_budget()
+        self._plan_memory(on_cpu=device.partition(":")[0] == "cpu")
         path = weights_file(self.recipe, self.backbone.hub_file, weights)
         with loading(path, self.recipe.features):
-            self.backbone.load(path, self.size, self.device, self.dtype)
-        self.mean, self.std = (
-            255 * torch.tensor(values, device=self.device) for values in (self.backbone.mean, self.backbone.std)
-        )
+            self.backbone.load(path, self.size, device)
+        self.mean, self.std = 255 * np.array([self.backbone.mean, self.backbone.std], np.float32)
 
-    def _plan_memory(self) -> None:
+    def _plan_memory(self, on_cpu: bool) -> None:
         weights, one_input = 8 * self.backbone.n_parameters, BYTES_PER_PIXEL * self.size**2
         require_memory(weights + one_input, f"{self.recipe.features} at input size {self.size}")
         fitting = (budget().memory - weights) // one_input
         # On a CPU, each core runs passes of its own: cores that share a pass would wait for one another.
-        on_cpu = self.device.type == "cpu"
-        self.pass_size = max(1, min((CPU_PASS_PIXELS if on_cpu else DEVICE_PASS_PIXELS) // self.size**2, fitting))
+        self.pass_size = max(
+            1, min((self.backbone.cpu_pass if on_cpu else DEVICE_PASS) * USUAL_PIXELS // self.size**2, fitting)
+        )
         self.workers = min(budget().jobs, fitting // self.pass_size) if on_cpu else 1
-        self.batch = min(4 * self.workers * self.pass_size, block_rows(3 * self.size**2 * len(self.views)))
+        self.batch = min(
+            self.workers * max(PASS_PHOTOS, 4 * self.pass_size), block_rows(3 * self.size**2 * len(self.views))
+        )
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """(n_views, size, size, 3) pixels."""
@@ -95,10 +96,11 @@ class DeepFeatures:
         return np.array([image.resize((self.size, self.size), self.backbone.resampling, tuple(box)) for box in boxes])
 
     def describe(self, prepared: Sequence[np.ndarray]) -> list[Description]:
-        inputs = torch.from_numpy(np.concatenate(prepared))
+        inputs = np.concatenate(prepared)
+        passes = [inputs[span] for span in spans(len(inputs), self.pass_size)]
         try:
-            with limited(self.workers if len(inputs) > self.pass_size else None):
-                views = [view for found in thread_map(self._forward, inputs.split(self.pass_size)) for view in found]
+            with limited(self.workers if len(passes) > 1 else None):
+                views = [view for found in thread_map(self._forward, passes) for view in found]
         except (RuntimeError, AssertionError, AttributeError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise CknError(f"{self.recipe.features} fails at input size {self.size}: {cause}") from error
@@ -109,18 +111,12 @@ class DeepFeatures:
             descriptions.append(own[-1]._replace(cells=cells))
         return descriptions
 
-    @torch.inference_mode()
-    def _forward(self, pixels: Tensor) -> list[Description]:
+    def _forward(self, pixels: np.ndarray) -> list[Description]:
         """A description of each (size, size, 3) input, with the cells of all grids in one array."""
-        hold_torch_to_budget()
-        inputs = ((pixels.to(self.device) - self.mean) / self.std).to(self.dtype).permute(0, 3, 1, 2)
-        outputs = self.backbone.forward(inputs, [Grid(1, 1)] if self.cropped else self.grids)
-        cells = self._stored(outputs.cells)
-        wholes = self._stored(outputs.whole) if self.recipe.photo_features else [None] * len(cells)
+        outputs = self.backbone.forward((pixels - self.mean) / self.std, [Grid(1, 1)] if self.cropped else self.grids)
+        cells, whole = outputs.cells.astype(self.stored_dtype), outputs.whole if self.recipe.photo_features else None
+        wholes = [None] * len(cells) if whole is None else whole.astype(self.stored_dtype)
         return [Description([cells[row]], wholes[row], self._packed(outputs, row)) for row in range(len(cells))]
-
-    def _stored(self, tensor: Tensor) -> np.ndarray:
-        return tensor.float().cpu().numpy().astype(self.stored_dtype)
 
     def _packed(self, outputs: Outputs, row: int) -> dict[str, tuple[Packing, np.ndarray]]:
         packed = {}
@@ -131,8 +127,7 @@ class DeepFeatures:
         return packed
 
 
-def _pack(sites: Tensor, n_bytes: int) -> tuple[Packing, np.ndarray]:
-    """sites: (width, rows, cols)."""
-    width, rows, cols = sites.shape
-    packing = Packing.within(n_bytes, rows, cols, width)
-    return packing, packing.pack(torch.nn.functional.normalize(sites.float().flatten(1).T, dim=1).cpu().numpy())
+def _pack(sites: np.ndarray, n_bytes: int) -> tuple[Packing, np.ndarray]:
+    """sites: (rows, cols, width)."""
+    packing = Packing.within(n_bytes, *sites.shape)
+    return packing, packing.pack(unit(sites.reshape(-1, sites.shape[2])))

@@ -28,7 +28,7 @@ def name_vectors(recipe: Recipe, names: Sequence[str]) -> np.ndarray:
     texts = [name.replace("_", " ").lower() for name in names]
     vectors = {text: _kept(recipe, text) for text in texts}
     if missing := [text for text, vector in vectors.items() if vector is None]:
-        from ckn_cli.features.siglip import embed_texts
+        from ckn_cli.features.transformers.siglip import embed_texts
 
         prompts = [template.format(text) for text in missing for template in TEMPLATES]
         means = embed_texts(recipe, prompts).reshape(len(missing), len(TEMPLATES), -1).mean(axis=1)

@@ -48,6 +48,7 @@ class ExtractorOptions:
     input_size: int | None = None
     tokens: bool | None = None
     weights: str | None = None
+    codebook: int | None = None  # in an experiment, the seed of a bag of words
 
     def __post_init__(self) -> None:
         if self.cells not in (None, *CELL_MODES):

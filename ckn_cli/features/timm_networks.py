@@ -10,21 +10,19 @@ import numpy as np
 from PIL import Image
 
 from ckn_cli.errors import CknError
-from ckn_cli.features.backbones import Outputs, Tensor, deep_library, mean_of_cells, side_by_side, torch
+from ckn_cli.features.backbones import CLASS_TOKEN_BLOCKS, Outputs, mean_of_cells, with_class_tokens
 from ckn_cli.features.options import BACKBONES, TIMM_PREFIX
 from ckn_cli.features.pooling import overlaps
+from ckn_cli.features.torch_devices import Device, Tensor, as_array, timm, torch
 from ckn_cli.grid import Grid
 
-timm = deep_library("timm")
-
 INPUT_SIZE = 224
-CLASS_TOKEN_BLOCKS = 4
 FC6_SIDE = 7
 TORCHVISION_VGG_CLASSIFIER = "classifier.6"
 
 
 class TimmNetwork:
-    resampling = Image.Resampling.BICUBIC
+    resampling, cpu_pass = Image.Resampling.BICUBIC, 8
 
     def __init__(self, features: str) -> None:
         self.name = BACKBONES.get(features, features.removeprefix(TIMM_PREFIX))
@@ -44,8 +42,9 @@ class TimmNetwork:
         repository = config.get("hf_hub_id")
         self.hub_file = (repository, config.get("hf_hub_filename") or "model.safetensors") if repository else None
 
-    def load(self, weights: Path, size: int, device: Any, dtype: Any) -> None:
+    def load(self, weights: Path, size: int, device: str) -> None:
         """timm reads tensors only, and runs no pickle."""
+        self.device = Device(device)
         config, tensors = self.network.pretrained_cfg, timm.models.load_state_dict(str(weights))
         if not tensors:
             raise ValueError("it is empty")
@@ -57,21 +56,25 @@ class TimmNetwork:
             pretrained_cfg_overlay={"state_dict": tensors, "num_classes": n_classes, "label_offset": 0},
             img_size=size if config.get("fixed_input_size") else None,
         )
-        self.network = network.eval().to(device, dtype)
+        self.network = self.device.network(network)
         for module in self.network.modules():
             if isinstance(module, torch.nn.Conv2d):
                 module.to(memory_format=torch.channels_last)
 
-    def forward(self, inputs: Tensor, grids: Sequence[Grid]) -> Outputs:
+    def forward(self, inputs: np.ndarray, grids: Sequence[Grid]) -> Outputs:
+        pixels = self.device.tensor(inputs).permute(0, 3, 1, 2)
         if isinstance(self.network, timm.models.VGG):
-            return Outputs(fc7_of_cells(self.network, inputs, grids))
-        sites, whole = _tokens(self.network, inputs) if self.has_whole else (_last_map(self.network, inputs), None)
-        if sites.shape[2:] == (1, 1) and any(grid.n_cells > 1 for grid in grids):
+            return Outputs(as_array(fc7_of_cells(self.network, pixels, grids)))
+        sites, class_tokens = _tokens(self.network, pixels) if self.has_whole else (_last_map(self.network, pixels), [])
+        sites = as_array(sites.permute(0, 2, 3, 1))
+        if sites.shape[1:3] == (1, 1) and any(grid.n_cells > 1 for grid in grids):
             raise CknError(
                 "it ends in one vector for the whole photo, so all cells would be the same. "
                 "Give --cells cropped or --grid 1x1, or another network"
             )
-        return Outputs(mean_of_cells(sites, grids), whole, sites)
+        if class_tokens:
+            return with_class_tokens(sites, [as_array(token) for token in class_tokens], grids)
+        return Outputs(mean_of_cells(sites, grids), tokens=sites)
 
 
 def count_classes(tensors: Mapping[str, Tensor], classifier: str | Sequence[str]) -> int:
@@ -90,11 +93,8 @@ def _has_class_token(network: Any) -> bool:
     )
 
 
-def _tokens(network: Any, inputs: Tensor) -> tuple[Tensor, Tensor]:
-    """A transformer's last patch tokens (n, n_features, rows, cols), and its description of the whole photo.
-
-    That is the class tokens of the last blocks and the mean patch token, each of unit length, side by side.
-    """
+def _tokens(network: Any, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """A transformer's last patch tokens (n, n_features, rows, cols), and the class tokens of its last blocks."""
     blocks = network.forward_intermediates(
         inputs,
         indices=min(CLASS_TOKEN_BLOCKS, len(network.blocks)),
@@ -102,8 +102,7 @@ def _tokens(network: Any, inputs: Tensor) -> tuple[Tensor, Tensor]:
         norm=True,
         intermediates_only=True,
     )
-    sites = blocks[-1][0].float()
-    return sites, side_by_side([*(prefix[:, 0] for _, prefix in blocks), sites.mean((2, 3))])
+    return blocks[-1][0], [prefix[:, 0] for _, prefix in blocks]
 
 
 def _last_map(network: Any, inputs: Tensor) -> Tensor:
@@ -111,7 +110,6 @@ def _last_map(network: Any, inputs: Tensor) -> Tensor:
     sites = network.forward_features(inputs)
     if not torch.is_tensor(sites):
         raise CknError("it ends in several branches, and has no one map to take cells from. Choose another network")
-    sites = sites.float()
     if sites.ndim == 3:
         side = int(sites.shape[1] ** 0.5)
         return sites[:, -side * side :].unflatten(1, (side, side)).permute(0, 3, 1, 2)

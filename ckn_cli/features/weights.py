@@ -10,7 +10,6 @@ import msgspec
 
 from ckn_cli.artifacts.extractor_spec import Recipe
 from ckn_cli.errors import CknError
-from ckn_cli.features.backbones import deep_library
 
 HubFile = tuple[str, str]  # a repository, and a file in it
 
@@ -49,7 +48,8 @@ def _download(recipe: Recipe, hub_file: HubFile | None) -> Path:
     remedy = "A local copy can be given with --weights"
     if hub_file is None:
         raise CknError(f"{recipe.features} has no pretrained weights on the model hub. {remedy}")
-    hub = deep_library("huggingface_hub")
+    import huggingface_hub as hub
+
     repository, file = hub_file
     kept = recipe.revision and hub.try_to_load_from_cache(repository, file, revision=recipe.revision)
     if isinstance(kept, str):

@@ -12,7 +12,7 @@ from ckn_cli.grid import Grid
 timm = pytest.importorskip("timm")
 torch = pytest.importorskip("torch")
 
-from ckn_cli.features import backbones, deep, timm_networks  # noqa: E402
+from ckn_cli.features import timm_networks, torch_devices  # noqa: E402
 
 SIZE = 64
 VIT, CONVNET = "test_vit", "test_resnet"
@@ -20,7 +20,7 @@ VIT, CONVNET = "test_vit", "test_resnet"
 
 @pytest.fixture(autouse=True)
 def photos(tmp_path, monkeypatch):
-    monkeypatch.setattr(backbones, "fastest_dtype", lambda device: torch.float32)
+    monkeypatch.setattr(torch_devices, "fastest_dtype", lambda device: torch.float32)
     return write_pictures(tmp_path / "photos", 3)
 
 
@@ -87,7 +87,7 @@ def test_bfloat16_changes_neither_the_extractor_nor_the_features_much(ckn, monke
     network_in_file(VIT)
     run(ckn, VIT)
     exact = dict(np.load("x.npz"))
-    monkeypatch.setattr(backbones, "fastest_dtype", lambda device: torch.bfloat16)
+    monkeypatch.setattr(torch_devices, "fastest_dtype", lambda device: torch.bfloat16)
     run(ckn, VIT)
     fast = np.load("x.npz")
     assert fast["extractor"] == exact["extractor"]
@@ -98,7 +98,7 @@ def test_jobs_and_batches_do_not_change_the_result(ckn, monkeypatch):
     network_in_file(VIT)
     run(ckn, VIT, "--cells", "cropped", "--jobs", 1)
     whole = dict(np.load("x.npz"))
-    monkeypatch.setattr(deep, "CPU_PASS_PIXELS", 5 * SIZE**2)
+    monkeypatch.setattr(timm_networks.TimmNetwork, "cpu_pass", 1)
     run(ckn, VIT, "--cells", "cropped", "--jobs", 3)
     for key in ("features", "photo_features"):
         np.testing.assert_allclose(np.load("x.npz")[key], whole[key], atol=1e-4)
