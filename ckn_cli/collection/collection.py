@@ -1,6 +1,6 @@
 """Labelled training photos, from one or several collections."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -36,6 +36,8 @@ class Collection:
     unlabelled: FeatureSet | None = None  # further photos, that nobody has labelled
     keywords: Mapping[str, str] = field(default_factory=dict)  # the labels that a user listed, with descriptions
     _stores: dict[Place, CellStore] = field(default_factory=dict)
+    # Layerwise contexts that were learned without each fold, by their settings and start.
+    held_out_contexts: dict[Hashable, list[Network]] = field(default_factory=dict, init=False)
     _samples: dict[tuple[int, int], "Collection"] = field(default_factory=dict, init=False)
 
     @classmethod

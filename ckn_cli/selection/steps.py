@@ -12,7 +12,7 @@ from ckn_cli.settings.history import History
 from ckn_cli.settings.request import Request
 from ckn_cli.settings.resolved import Settings
 from ckn_cli.svm import alternation
-from ckn_cli.svm.splits import make_split, make_splits
+from ckn_cli.svm.splits import Split, make_split, make_splits
 
 STOPPING_PHOTOS = 800  # held-out photos that are enough to count steps
 GAIN = 0.3  # points of held-out mAP that a context must add
@@ -45,8 +45,8 @@ def choose_steps(
     splits = make_splits(collection, settings, STOPPING_PHOTOS)
     steps, scores = {}, {}
     for text, candidate in candidates.items():
-        phases, network = _phases(collection, start, candidate), starting_network(start, candidate)
-        counts, networks = alternation.count_steps(collection, candidate, splits, network, phases, history)
+        phases = _phases(collection, start, candidate)
+        counts, networks = _count_steps(collection, candidate, splits, start, history)
         steps[text] = list(zip(phases, counts, strict=True))
         if len(candidates) > 1:
             scores[text] = judge.on(candidate, [split.held_out for split in splits], networks if phases else None)
@@ -60,6 +60,28 @@ def choose_steps(
 
 def _phases(collection: Collection, start: Start, settings: Settings) -> list[str]:
     return alternation.phases(collection, settings, starting_network(start, settings), isinstance(start, Network))
+
+
+def _count_steps(
+    collection: Collection, settings: Settings, splits: list[Split], start: Start, history: History
+) -> tuple[list[int], list[Network]]:
+    """The best number of steps for each phase, and each split's network after them.
+
+    A learned start may have seen the held-out photos, and any step away from it would then look like a loss. So the
+    steps that follow it are counted from a layerwise context that is learned again without those photos.
+    """
+    phases, layerwise = _phases(collection, start, settings), replace(settings, variant="layerwise")
+    links = start.neighbourhoods if isinstance(start, Network) else start
+    key = layerwise, links.links.tobytes(), links.weights.tobytes()
+    networks = [starting_network(start, settings)] * len(splits)
+    if isinstance(start, Network) and phases in (["stationary"], ["classwise"]):
+        if key not in collection.held_out_contexts:
+            _count_steps(collection, layerwise, splits, links, [])
+        networks = collection.held_out_contexts[key]
+    counts, networks = alternation.count_steps(collection, settings, splits, networks, phases, history)
+    if start is links and phases == ["layerwise"]:
+        collection.held_out_contexts[key] = networks
+    return counts, networks
 
 
 def _could_pay(judge: Judge, candidates: dict[str, Settings], reasons: list[str]) -> bool:

@@ -120,10 +120,15 @@ def alternate(collection: Collection, settings: Settings, split: Split, network:
 
 
 def count_steps(
-    collection: Collection, settings: Settings, splits: list[Split], start: Network, plan: list[str], history: History
+    collection: Collection,
+    settings: Settings,
+    splits: list[Split],
+    networks: list[Network],
+    plan: list[str],
+    history: History,
 ) -> tuple[list[int], list[Network]]:
     """How many steps of each phase are best for the held-out photos, and each split's network after them."""
-    counts, networks = [], [start] * len(splits)
+    counts = []
     for phase in plan:
         runs = [
             alternate(collection, settings, split, enter(network, phase, len(collection.labels)), phase)

@@ -260,3 +260,17 @@ def test_a_context_for_another_grid_names_both():
     features, truth = planted(10, 0)
     with pytest.raises(CknError, match="3x2.*2x3"):
         train(collection(features, truth), Request(), Neighbourhoods.build(features.grid._replace(rows=3, cols=2)))
+
+
+@pytest.mark.parametrize("variant", ["stationary", "classwise"])
+def test_steps_after_a_learned_start_are_counted_without_what_it_has_seen(variant):
+    def judged(model):
+        return [
+            (e["step"], e["held_out"]) for e in model.history if e["phase"] == variant and e["held_out"] is not None
+        ]
+
+    problem = planted(80, 0, strength=1)
+    start = train(photos := collection(*problem), Request(**PAPER, variant="layerwise")).network
+    from_scratch = judged(train(collection(*problem), Request(**PAPER, variant=variant)))
+    for own in photos, collection(*problem):
+        assert judged(train(own, Request(**PAPER, variant=variant), start)) == from_scratch
