@@ -21,10 +21,10 @@ target = $(subst $(space),\$(space),$1)
 
 BIN = $(call quote,$(VENV)/bin)
 CKN = $(BIN)/ckn
-ON_COREL = corel5k table6 table7 ablation enrichment-simulated scarce
-ON_IMAGECLEF = table1 table2 table3 table4 table5
-ON_VOC = table1-voc table2-voc table3-voc table5-voc ablation-voc scarce-voc
-ON_COCO = ablation-coco scarce-coco scarce-curve-coco
+ON_COREL = corel5k table6 table6-best table6-cropped table6-unrooted table7 ablation enrichment-simulated scarce
+ON_IMAGECLEF = table1 table2 table3 table4 table5 verdicts
+ON_VOC = table1-voc table2-voc table3-voc table5-voc verdicts-voc ablation-voc scarce-voc
+ON_COCO = ablation-coco scarce-coco scarce-curve-coco enrichment-boxes-coco
 
 .PHONY: help install deep cluster dev demo test lint bench train-features features context model predictions scores \
 	enrichment $(ON_COREL) $(ON_IMAGECLEF) $(ON_VOC) $(ON_COCO)
@@ -71,6 +71,9 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/python -m mypy
 
+# The extra `deep`, if any of these words calls for PyTorch.
+deep_for = $(if $(filter vgg16 timm:% --device --weights,$1),deep)
+
 # The stages
 
 TRAIN ?= $(DATA)/train.csv
@@ -88,7 +91,7 @@ STAGES = $(call quote,$(OUT)/stages)
 # --grid $(GRID), unless the options given name a grid themselves.
 grid = $(if $(filter --grid --grid=%,$1),,--grid $(GRID)) $1
 
-train-features: $(if $(filter vgg% dinov2% siglip% timm:%,$(subst =, ,$(subst +, ,$(EXTRACT_OPTIONS)))),deep,install)
+train-features: install $(call deep_for,$(subst =, ,$(subst +, ,$(EXTRACT_OPTIONS))))
 	$(STAGE) extract $(call quote,$(TRAIN)) $(call grid,$(EXTRACT_OPTIONS)) -o $(STAGES)/train.npz
 
 features: train-features
@@ -112,14 +115,14 @@ scores: predictions
 EXPERIMENT = $(CKN) run experiments/$(patsubst %-coco,%,$(@:-voc=)).toml \
 	--cache $(call quote,$(OUT)/cache) -o $(call quote,$(OUT)/$@) $(RUN)
 
-# The features that RUN names. If all are bags of words, PyTorch is not needed.
+# The features that RUN names. If it names none, the papers' tables use vgg16.
 RUN_WORDS = $(subst --only=,,$(subst --set=,,$(subst ",,$(subst ',,$(RUN)))))
 FEATURES = $(subst +, ,$(subst $(comma), ,$(patsubst features=%,%,$(filter features=%,$(RUN_WORDS)))))
-DEEP = $(if $(filter-out bow bow-color,$(or $(FEATURES),any)),deep)
+WITH_VGG = table1 table4 table5 table6 table6-best table6-cropped table7 verdicts verdicts-voc \
+	enrichment enrichment-simulated enrichment-boxes-coco
 
-table1 table4 table5 table6 table7 enrichment enrichment-simulated: $(DEEP)
-ablation ablation-voc ablation-coco scarce scarce-voc scarce-coco scarce-curve-coco: $(DEEP)
-table1-voc table5-voc: $(if $(FEATURES),$(DEEP))
+$(WITH_VGG): $(call deep_for,$(or $(FEATURES),vgg16))
+$(ON_COREL) $(ON_IMAGECLEF) $(ON_VOC) $(ON_COCO): $(call deep_for,$(FEATURES) $(subst =, ,$(RUN_WORDS)))
 
 table1-voc table5-voc: EXPERIMENT += $(if $(FEATURES),,--only features=bow)
 

@@ -42,9 +42,11 @@ def test_every_path_stays_one_word(target):
         ("--only features=bow", False),
         ("--set=features=bow,bow-color", False),
         ("--only features=bow,vgg16", True),
+        ("--set features=siglip2-base+dinov2-base", False),
+        ("--set features=siglip2-base --device=cuda", True),
     ],
 )
-def test_bags_of_words_need_no_pytorch(run, wanted):
+def test_pytorch_is_installed_only_where_it_is_needed(run, wanted):
     assert any(".[deep]" in line for line in recipes("table6", f"RUN={run}")) == wanted
 
 

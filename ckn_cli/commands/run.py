@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from ckn_cli.commands.label_options import blank_option
 from ckn_cli.commands.listing import echo_text
-from ckn_cli.commands.options import EXISTING_FOLDER, SIZE, Parsed, budgeted, output_option
+from ckn_cli.commands.options import EXISTING, EXISTING_FOLDER, SIZE, Parsed, budgeted, output_option
 from ckn_cli.errors import CknError
 from ckn_cli.features.options import Shard
 from ckn_cli.files.outputs import check_folder
@@ -46,6 +46,7 @@ def pairs_option(flag: str, name: str, form: str, text: str) -> Any:
 @click.option("--data", type=EXISTING_FOLDER, help="The folder that holds the experiment's label tables.")
 @pairs_option("--split", "files", "NAME=FILE", "Another table for a split, such as test=val.csv.")
 @blank_option
+@click.option("--boxes", type=EXISTING, help="The test photos' objects, for map_box: a VOC XML folder or COCO JSON.")
 @click.option("--data-name", help="What the results call the data.")
 @pairs_option("--set", "changes", "KEY=VALUES", "Replace a setting in all cells, such as seed=0,1,2.")
 @pairs_option("--only", "only", "KEY=VALUES", "Keep the cells that have one of these values, such as grid=2x2,4x5.")
@@ -125,6 +126,7 @@ def _plan(
     data: Path | None,
     files: Pairs,
     blank: Blank | None,
+    boxes: Path | None,
     data_name: str | None,
     changes: Pairs,
     only: Pairs,
@@ -145,6 +147,7 @@ def _plan(
     experiment, cache = read_experiment(file), (cache or output / "cache").resolve()
     cells = experiment.expanded(_all_values(changes), _all_values(only))
     experiment.data.blank = blank or experiment.data.blank
+    experiment.data.boxes = str(boxes.resolve()) if boxes else experiment.data.boxes
     dataset = open_dataset(experiment.data, data, _one_each(files, "--split"), data_name, cache)
     pattern = os.path.abspath(os.path.expanduser(features_files)) if features_files else None
     features = FeatureCache(cache / "features", dataset.sources, pattern, device)

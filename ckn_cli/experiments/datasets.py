@@ -1,6 +1,6 @@
 """The labelled photos that an experiment runs on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from ckn_cli.experiments.scenes import write_scenes
 from ckn_cli.experiments.table_cells import check_names
 from ckn_cli.labels import LabelTable, read_labels
 
-TEST = "test"
+TRAIN, TEST = "train", "test"
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,19 @@ class Split:
     def key(self) -> str:
         return key_of(self.table.ids, self.table.keywords, self.rows.tolist())
 
-    def photos(self) -> LabelTable:
-        """These rows as a table of their own."""
-        ids, keywords = [self.table.ids[row] for row in self.rows], [self.table.keywords[row] for row in self.rows]
-        return replace(self.table, ids=ids, keywords=keywords, unknown=frozenset())
+
+def table_of(splits: Sequence[Split]) -> LabelTable:
+    """The rows of these splits as a table of their own."""
+    rows = [(split.table, row) for split in splits for row in split.rows.tolist()]
+    return replace(
+        splits[0].table,
+        ids=[table.ids[row] for table, row in rows],
+        keywords=[table.keywords[row] for table, row in rows],
+        vocabulary=splits[0].table.vocabulary if len(splits) == 1 else [],
+        unknown=frozenset(),
+        undecided={place: table.undecided[row] for place, (table, row) in enumerate(rows) if row in table.undecided},
+        reviewed=frozenset(place for place, (table, row) in enumerate(rows) if row in table.reviewed),
+    )
 
 
 @dataclass(frozen=True)
@@ -42,10 +51,21 @@ class Dataset:
     sources: dict[str, LabelTable]  # the tables as they were read
     splits: dict[str, Split]
     reference: str | None
+    boxes: Path | None = None  # the test photos' annotated objects
 
-    @property
-    def truth(self) -> LabelTable:
-        return self.sources[TEST]
+    def parts(self, name: str, draw: int | None) -> list[Split]:
+        """A split's photos. With a seed as `draw`, those of `train` and `test` are pooled and dealt again."""
+        if draw is None:
+            return [self.splits[name]]
+        train, test = self.splits[TRAIN], self.splits[TEST]
+        is_test = np.random.default_rng(draw).permutation(len(train.rows) + len(test.rows)) < len(test.rows)
+        marks = np.split(is_test == (name == TEST), [len(train.rows)])
+        return [
+            replace(split, rows=split.rows[own]) for split, own in zip((train, test), marks, strict=True) if own.any()
+        ]
+
+    def truth(self, draw: int | None = None) -> LabelTable:
+        return self.sources[TEST] if draw is None else table_of(self.parts(TEST, draw))
 
 
 def open_dataset(data: Data, folder: Path | None, files: Mapping[str, str], name: str | None, cache: Path) -> Dataset:
@@ -73,7 +93,10 @@ def open_dataset(data: Data, folder: Path | None, files: Mapping[str, str], name
         splits |= simulate(sources["train"], data.simulate)
         name = f"a simulation from {name}"
     check_names([data.reference] if data.reference else [], [split for split in splits if split != TEST], "split")
-    return Dataset(name, sources, splits, data.reference)
+    boxes = folder / data.boxes if data.boxes else None
+    if boxes and not boxes.exists():
+        raise CknError(f"{folder} has no {data.boxes}. Name the test photos' annotations with --boxes")
+    return Dataset(name, sources, splits, data.reference, boxes)
 
 
 def _labelled_rows(table: LabelTable) -> np.ndarray:

@@ -14,8 +14,19 @@ from ckn_cli.experiments.table_cells import UNSET, Cell, Values, check_names, ex
 from ckn_cli.files.text import read_text
 from ckn_cli.labels.blanks import Blank
 from ckn_cli.metrics.annotation import METRICS
+from ckn_cli.metrics.detection import OVERLAPS
 
-MEASURES = (*METRICS, "relative_error", "steps", "seconds", "seconds_per_step")
+BOX_METRICS = {f"map_box_{round(100 * overlap)}": str(overlap) for overlap in OVERLAPS}  # and their overlaps
+MEASURES = (
+    *METRICS,
+    *BOX_METRICS,
+    "precision_declared",
+    "precision_found",
+    "relative_error",
+    "steps",
+    "seconds",
+    "seconds_per_step",
+)
 Positive = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -36,6 +47,7 @@ class Data(Section):
     splits: dict[str, str] = field(default_factory=lambda: {"train": "train.csv", "test": "test.csv"})
     reference: str | None = None  # the fully labelled split that enrichment learns from
     blank: Blank | None = None  # what a row with no label means
+    boxes: str | None = None  # the test photos' annotated objects
     scenes: dict[str, Positive] = {}
     simulate: Simulation | None = None
 
@@ -48,17 +60,37 @@ class Comparison(Section):
     published: list[float] = []
 
 
+class Gain(Section):
+    """By how much the cells with the settings `of` beat those with the settings `over`."""
+
+    of: Values
+    over: Values
+
+
 class Layout(Section):
     show: list[str] = []
     metrics: dict[str, str] = field(default_factory=lambda: {name: name for name in METRICS})  # and their headings
     comparisons: list[Comparison] = []
+    gains: list[Gain] = []
+
+    def __post_init__(self) -> None:
+        """`map_box` stands for all its overlaps."""
+        metrics: dict[str, str] = {}
+        for name, heading in self.metrics.items():
+            overlaps = {key: f"{heading} {key.rpartition('_')[2]}%" for key in BOX_METRICS}
+            metrics |= overlaps if name == "map_box" else {name: heading}
+        self.metrics = metrics
 
 
 class Published(Section):
     data: str
     cells: str | None = None
     methods: str | None = None
-    target: str | None = None
+    target: str | list[str] = []  # the metrics in which a cell must reach the published figures
+
+    @property
+    def targets(self) -> list[str]:
+        return self.target.split() if isinstance(self.target, str) else self.target
 
 
 class Experiment(Section):
@@ -99,8 +131,10 @@ def read_experiment(path: Path) -> Experiment:
         experiment = msgspec.convert(content, Experiment)
         check_names(experiment.table.show)
         check_names(experiment.table.metrics, MEASURES, "metric")
-        if experiment.published and experiment.published.target:
-            check_names([experiment.published.target], experiment.table.metrics, "metric of the table")
+        if experiment.published:
+            check_names(experiment.published.targets, experiment.table.metrics, "metric of the table")
+        for gain in experiment.table.gains:
+            expand([gain.of, gain.over])
         for comparison in experiment.table.comparisons:
             expand([{"variant": [comparison.a, comparison.b]}])
             if len(comparison.published) not in (0, len(experiment.table.metrics)):

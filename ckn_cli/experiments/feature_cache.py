@@ -94,7 +94,8 @@ class FeatureCache:
         with FileLock(path.with_suffix(".lock")):
             if not is_whole(path):
                 tables = [table for split, table in self.sources.items() if split != TEST]
-                specs = create_specs(extractor, [photo for table in tables for photo in table.photo_paths()])
+                photos = [photo for table in tables for photo in table.photo_paths()]
+                specs = create_specs(extractor, photos, extractor.codebook or 0)
                 stored = [spec.stored(source_prefix(number)) for number, spec in enumerate(specs)]
                 write_artifact(path, "features", {}, {key: array for own in stored for key, array in own.items()})
         artifact = Artifact(path, "features")

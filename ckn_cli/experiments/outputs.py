@@ -115,7 +115,8 @@ def _write_page(plan: Plan, table: Table, scored: Sequence[Result], path: Path) 
     """The table, over a gallery of the cells with the best `mf_concept`."""
     from ckn_cli.report.page import write_report
 
-    best = sorted(scored, key=lambda result: -result.figures["mf_concept"])[:GALLERY_CELLS]
+    shown = [result for result in scored if result.cell.fit.draw is None]  # the others have test photos of their own
+    best = sorted(shown, key=lambda result: -result.figures["mf_concept"])[:GALLERY_CELLS]
     systems = {plan.name(result.cell): predictions_of(plan, result.cell) for result in best}
     tables = [(table.caption, table.header, table.rows)]
-    write_report(path, systems, plan.dataset.truth, title=table.caption, tables=tables, notes=table.notes)
+    write_report(path, systems, plan.dataset.truth(), title=table.caption, tables=tables, notes=table.notes)

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from ckn_cli.errors import CknError
-from ckn_cli.experiments.datasets import TEST, Dataset
-from ckn_cli.experiments.definition import Experiment
+from ckn_cli.experiments.datasets import TEST, TRAIN, Dataset
+from ckn_cli.experiments.definition import BOX_METRICS, Experiment
 from ckn_cli.experiments.digests import file_digest, is_whole, key_of
 from ckn_cli.experiments.feature_cache import FeatureCache
 from ckn_cli.experiments.table_cells import Cell, Fit, check_names, grouped, telling_keys
@@ -42,10 +42,14 @@ class Plan:
 
     def __post_init__(self) -> None:
         reference = self.dataset.reference
+        if not self.dataset.boxes and set(self.experiment.table.metrics) & set(BOX_METRICS):
+            raise CknError("map_box needs the test photos' annotations. Give --boxes, or `boxes` under [data]")
         for cell in self.cells:
             check_names(cell.fit.splits, [split for split in self.dataset.splits if split != TEST], "training split")
             if not reference and (cell.rule.late or cell.fit.request.enrich not in ("none", "model")):
                 raise CknError("enrichment needs `reference` under [data]: the name of the fully labelled split")
+            if cell.fit.setup.redraw and (set(self.dataset.splits) != {TRAIN, TEST} or self.dataset.boxes):
+                raise CknError("redraw needs the splits train and test, no others, and no boxes to score")
             if reference in cell.fit.splits[:-1]:
                 raise CknError(f"train = {cell.fit.setup.train!r} must end with the reference split, {reference}")
 
@@ -84,8 +88,9 @@ class Plan:
     def place(self, fit: Fit) -> Path:
         """The fit's folder, named by its inputs' content and its settings."""
         splits, reference = self.dataset.splits, self.dataset.reference
+        unseen = None if fit.setup.redraw else TEST  # the split whose labels do not reach the fit
         inputs = [
-            (self.features.key(fit.extractor, fit.grid, splits[name].source), name == TEST or splits[name].key)
+            (self.features.key(fit.extractor, fit.grid, splits[name].source), name == unseen or splits[name].key)
             for name in (*fit.splits, *([reference] if reference else []), TEST)
         ]
         setup = replace(fit.setup, context=file_digest(Path(fit.setup.context)) if fit.setup.context else None)

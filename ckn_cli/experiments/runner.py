@@ -112,7 +112,7 @@ class Runner:
             start = Network.read(Artifact(self.plan.place(fit.parent) / CONTEXT, "context"))
             budgets.append((self.plan.record(fit.parent) or Record([], {})).short_of_memory)
         model = train(collection, request, start)
-        annotate(model, test).save(folder / PREDICTIONS)
+        annotate(model, test, boxes=fit.setup.boxes).save(folder / PREDICTIONS)
         write_artifact(folder / CONTEXT, "context", {}, model.network.stored())
         if self.plan.keep_models:
             save_model(model, folder / MODEL)
@@ -123,7 +123,7 @@ class Runner:
         return Record([PREDICTIONS, CONTEXT], figures, dict(model.settings), min(filter(None, budgets), default=None))
 
     def _collection(self, fit: Fit) -> Collection:
-        key = fit.extractor, fit.grid, fit.splits, fit.setup.given == "all" or (fit.setup.given, fit.request)
+        key = fit.extractor, fit.grid, fit.splits, fit.draw, fit.setup.given == "all" or (fit.setup.given, fit.request)
         if self._held is None or self._held[0] != key:
             self._held = None
             self._held = key, self._join(fit, fit.splits)
@@ -132,10 +132,10 @@ class Runner:
     def _join(self, fit: Fit, names: Sequence[str]) -> Collection:
         """These splits as one collection, with their labels and those of the reference."""
         dataset = self.plan.dataset
-        tables = [dataset.splits[name].table for name in (*names, dataset.reference) if name]
-        labels = all_labels(tables)
-        parts = []
-        for split in (dataset.splits[name] for name in names):
+        splits = [split for name in names for split in dataset.parts(name, fit.draw)]
+        reference = [dataset.splits[dataset.reference]] if dataset.reference else []
+        labels, parts = all_labels(split.table for split in (*splits, *reference)), []
+        for split in splits:
             outside = frozenset(range(len(split.table.ids))) - frozenset(split.rows.tolist())
             features = self.plan.features.load(fit.extractor, fit.grid, split.source)
             features, truth = labelled_part(features, replace(split.table, unknown=outside), labels)
@@ -146,9 +146,19 @@ class Runner:
         return Collection.of(parts, labels, last_is_reference=names[-1] == dataset.reference)
 
     def _test_features(self, fit: Fit) -> FeatureSet:
-        features = self.plan.features.load(fit.extractor, fit.grid, TEST)
-        join(features.ids, self.plan.dataset.truth, name=features.name, identities=features.identities)
-        return features
+        dataset = self.plan.dataset
+        if fit.draw is None:
+            features = self.plan.features.load(fit.extractor, fit.grid, TEST)
+            join(features.ids, dataset.truth(), name=features.name, identities=features.identities)
+            return features
+        parts = []
+        for split in dataset.parts(TEST, fit.draw):
+            features = self.plan.features.load(fit.extractor, fit.grid, split.source)
+            rows, table_rows = join(features.ids, split.table, name=features.name, identities=features.identities)
+            order = np.argsort(table_rows)
+            parts.append(features.select(rows[order][np.isin(table_rows[order], split.rows)]))
+        # The two tables may lie in different folders, where the photos were checked above.
+        return replace(FeatureSet.concatenate(parts, dataset.truth(fit.draw).ids), identities=None)
 
 
 def _time_steps(collection: Collection, model: Model, count: int) -> float:

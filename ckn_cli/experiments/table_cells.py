@@ -10,7 +10,7 @@ import msgspec
 
 from ckn_cli.context.network import Start
 from ckn_cli.errors import CknError
-from ckn_cli.features.options import DEFAULT_GRID, ExtractorOptions
+from ckn_cli.features.options import BAGS, DEFAULT_GRID, ExtractorOptions
 from ckn_cli.grid import Grid
 from ckn_cli.settings.request import Request
 from ckn_cli.training.inputs import named_start
@@ -31,6 +31,8 @@ class Setup:
     directions: int | None = None
     context: str | None = None  # a file, in place of the three above
     timed_steps: Annotated[int, msgspec.Meta(ge=0)] = 0
+    redraw: bool = False  # whether the seed also draws the test photos and the codebook
+    boxes: Literal["blind", "evidence"] | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ class Fit:
     @property
     def splits(self) -> tuple[str, ...]:
         return tuple(self.setup.train.split("+"))
+
+    @property
+    def draw(self) -> int | None:
+        """The seed that divides the photos, unless the data's own splits stand."""
+        return self.request.seed if self.setup.redraw else None
 
     @property
     def parent(self) -> "Fit | None":
@@ -83,6 +90,8 @@ class Cell:
         values = {key: value for key, value in given.items() if value != UNSET}
         grid = Grid.parse(str(values.get("grid", DEFAULT_GRID)))
         fit = Fit(_convert(values, ExtractorOptions), grid, _convert(values, Setup), Request.of(values))
+        if fit.draw and fit.extractor.codebook is None and set(fit.extractor.features.split("+")) & set(BAGS):
+            fit = replace(fit, extractor=replace(fit.extractor, codebook=fit.draw))
         fit.start()
         return cls(values, fit, _convert(values, Rule))
 

@@ -15,7 +15,7 @@ from ckn_cli.artifacts.predictions import Predictions
 from ckn_cli.context.neighbourhoods import Neighbourhoods
 from ckn_cli.experiments import runner
 from ckn_cli.experiments.convergence import pair_error
-from ckn_cli.experiments.datasets import simulate
+from ckn_cli.experiments.datasets import simulate, table_of
 from ckn_cli.experiments.definition import Simulation, read_experiment
 from ckn_cli.experiments.peer import linear_svc
 from ckn_cli.experiments.published import Figures
@@ -87,7 +87,7 @@ def test_cells_are_counted_against_the_paper_and_seeds_are_averaged(ckn):
     seeds = [float(row["f1"]) for row in results()[:3]]
     assert len(set(seeds)) == 3 and f"{statistics.mean(seeds):.2f} ± {statistics.stdev(seeds):.2f}" in text
     assert "1 of 2 cells are at or above the paper's F." in text
-    assert f"These fall short: variant=cf ({statistics.mean(seeds):.2f} against 99.9)." in text
+    assert f"These fall short: variant=cf ({round(statistics.mean(seeds), 2):g} against 99.9)." in text
 
 
 def test_comparisons_count_the_runs_in_which_a_variant_is_not_worse(ckn):
@@ -123,8 +123,8 @@ def test_a_simulation_splits_the_photos_and_thins_the_labels():
     table = LabelTable([str(row) for row in range(50)], [("a", "b", "c"), ()] * 25)
     one, same, other = (simulate(table, Simulation(10, seed)) for seed in (0, 0, 1))
     assert len(one["dev"].rows) == 10 and sorted([*one["dev"].rows, *one["external"].rows]) == list(range(50))
-    full, kept = table.matrix(), one["external"].photos().matrix(table.vocabulary)
-    assert (one["dev"].photos().matrix(table.vocabulary) == full[one["dev"].rows]).all()
+    full, kept = table.matrix(), table_of([one["external"]]).matrix(table.vocabulary)
+    assert (table_of([one["dev"]]).matrix(table.vocabulary) == full[one["dev"].rows]).all()
     assert (kept.sum(axis=1) == full[one["external"].rows].any(axis=1)).all() and kept.any(axis=0).all()
     assert one["external"].key == same["external"].key != other["external"].key
 
