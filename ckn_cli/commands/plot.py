@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ckn_cli.commands.label_options import blank_option
 from ckn_cli.commands.listing import echo_text
-from ckn_cli.commands.options import EXISTING_FILE, budgeted, output_option
+from ckn_cli.commands.options import EXISTING, EXISTING_FILE, budgeted, output_option, root_option
+from ckn_cli.commands.scoring import concepts_option, read_systems
 from ckn_cli.errors import CknError, name_some
 from ckn_cli.files.outputs import check_output
+from ckn_cli.labels import Blank, read_labels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,30 +30,34 @@ figure_option = output_option("The figure to write: .png, .svg or .pdf.")
 
 @click.group()
 def command() -> None:
-    """Draw a model's context, a label's evidence or learning curves."""
+    """Draw a model's context, a label's evidence, learning curves, or each label's accuracy."""
 
 
 @command.command()
-@click.argument("model_file", metavar="MODEL | CONTEXT", type=EXISTING_FILE)
+@click.argument("files", metavar="MODEL... | CONTEXT", type=EXISTING_FILE, nargs=-1, required=True)
 @figure_option
 @click.option("--photo", "photo_file", type=EXISTING_FILE, help="Draw over this photo.  [default: a blank grid]")
 @click.option("--label", "labels", multiple=True, help="A label of a classwise model. May be repeated.")
 @click.option("--layer", "layers", multiple=True, type=int, help="A layer, from 1 at the input. May be repeated.")
 def context(
-    model_file: Path, output: Path, photo_file: Path | None, labels: tuple[str, ...], layers: tuple[int, ...]
+    files: tuple[Path, ...], output: Path, photo_file: Path | None, labels: tuple[str, ...], layers: tuple[int, ...]
 ) -> None:
-    """Draw the learned context, per layer and per label, beside the handcrafted one. Or draw a context file."""
+    """Draw the learned context beside the handcrafted one, several models' side by side, or a context file."""
     from ckn_cli.artifacts.container import Artifact
     from ckn_cli.context.neighbourhoods import Neighbourhoods
     from ckn_cli.context.network import Network
     from ckn_cli.model.file import load_model
     from ckn_cli.photos.reading import read_photo
     from ckn_cli.report.captions import context_caption
-    from ckn_cli.report.contexts import context_figure
+    from ckn_cli.report.contexts import context_figure, side_by_side_figure
     from ckn_cli.report.figures import PHOTO_SIDE
 
-    _check(output, model_file, photo_file)
-    photo = read_photo(photo_file, PHOTO_SIDE).image if photo_file else None
+    _check(output, *files, photo_file)
+    photo, model_file = read_photo(photo_file, PHOTO_SIDE).image if photo_file else None, files[0]
+    if len(files) > 1:
+        models = zip(_short_names(files), map(load_model, files), strict=True)
+        networks = [(model.network, _groups_beside_others(model, name, labels)) for name, model in models]
+        return _finish(side_by_side_figure(networks, photo, layers), output)
     if (artifact := Artifact(model_file, "model", "context")).kind == "context":
         if labels or layers:
             raise CknError(f"--label and --layer are for a model, and {model_file} is a context file")
@@ -104,6 +111,51 @@ def curves(model_file: Path, output: Path) -> None:
     _finish(curves_figure(model.history), output, curves_caption(model))
 
 
+@command.command("labels")
+@click.argument("files", metavar="PREDICTIONS...", type=EXISTING, nargs=-1, required=True)
+@click.argument("truth_file", metavar="TRUTH", type=EXISTING)
+@figure_option
+@click.option("--boxes", type=EXISTING, metavar="ANNOTATIONS", help="Score boxes: a VOC XML folder or COCO JSON.")
+@click.option("--overlap", type=click.Choice([f"0.{n}" for n in range(10)]), help="With --boxes.  [default: 0.5]")
+@blank_option
+@concepts_option
+@root_option
+def per_label(
+    files: tuple[Path, ...],
+    truth_file: Path,
+    output: Path,
+    boxes: Path | None,
+    overlap: str | None,
+    blank: Blank | None,
+    concepts: Path | None,
+    root: Path | None,
+) -> None:
+    """Draw each label's average precision: that of the first predictions, beside the best of the others."""
+    from ckn_cli.labels.objects import read_objects
+    from ckn_cli.metrics.annotation import evaluate
+    from ckn_cli.metrics.detection import score_boxes
+    from ckn_cli.report.label_bars import label_bars_figure
+
+    if overlap and not boxes:
+        raise CknError("--overlap is for boxes, so give their annotations with --boxes")
+    _check(output, *files, truth_file, boxes, concepts)
+    systems, truth, wanted, _ = read_systems(files, read_labels(truth_file, root, blank=blank), concepts, None, False)
+    objects, overlap, figures = read_objects(boxes) if boxes else None, overlap or "0.5", {}
+    for name, predictions in zip(_short_names(files), systems, strict=True):
+        evaluation = evaluate(predictions, truth, concepts=wanted)
+        rates = score_boxes(predictions, evaluation.aligned, truth, objects) if objects else evaluation
+        figures[name] = {label: own[overlap if objects else "ap"] for label, own in rates.per_label.items()}
+    measure = "Average precision" + f" of boxes at an overlap of {overlap}" * bool(objects)
+    figure, caption = label_bars_figure(figures, f"{measure}, in percent")
+    _finish(figure, output, caption)
+
+
+def _short_names(files: Sequence[Path]) -> list[str]:
+    """The files' stems, if those tell them apart."""
+    stems = [file.stem for file in files]
+    return stems if len(set(stems)) == len(stems) else list(map(str, files))
+
+
 def _start(model_file: Path, output: Path, *inputs: Path | None) -> "Model":
     """Check the output, and then load the model."""
     from ckn_cli.model.file import load_model
@@ -142,6 +194,15 @@ def _groups(model: "Model", labels: Sequence[str]) -> dict[str, int]:
     if not columns and len(model.labels) > USUAL_ROWS:
         log.info("Drawing the %d labels with the most distinctive contexts. --label chooses others.", USUAL_ROWS)
     return {model.labels[column]: column for column in columns or distinctive_groups(model.network, USUAL_ROWS)}
+
+
+def _groups_beside_others(model: "Model", name: str, labels: Sequence[str]) -> dict[str, int]:
+    """A classwise model shows the labels that were asked for, or else its most distinctive one."""
+    from ckn_cli.report.contexts import distinctive_groups
+
+    if len(model.network.mask) == 1:
+        return {name: 0}
+    return {f"{name}: {model.labels[k]}": k for k in _columns(model, labels) or distinctive_groups(model.network, 1)}
 
 
 def _columns(model: "Model", labels: Sequence[str]) -> list[int]:

@@ -1,6 +1,7 @@
 """Pictures of the context: the entries of P_c as arrows, layer by layer, as in the paper's Figs. 4 and 5."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,10 +21,16 @@ MAX_COLUMNS = 5
 ARROW = np.array([0.5, -0.1 + 0.42j, -0.1 + 0.17j, -0.5 + 0.17j, -0.5 - 0.17j, -0.1 - 0.17j, -0.1 - 0.42j])
 DISC = np.exp(2j * np.pi * np.arange(48) / 48)
 
-Part = tuple[str, np.ndarray, bool]  # a panel's title and values, and whether they are a mask or link weights
+
+class Part(NamedTuple):
+    """One panel."""
+
+    title: str
+    neighbourhoods: Neighbourhoods
+    values: np.ndarray  # the links' weights, or a mask
+    is_mask: bool = False
 
 
-@styled
 def context_figure(
     network: Network, groups: dict[str, int], photo: Image.Image | None = None, layers: Sequence[int] = ()
 ) -> Figure:
@@ -31,25 +38,49 @@ def context_figure(
 
     `layers` count from 1 at the input, and the default is all.
     """
-    neighbourhoods, depth = network.neighbourhoods, network.weights.shape[1]
+    _check(network, layers)
+    return _figure([_parts(network, name, group, layers) for name, group in groups.items()], photo)
+
+
+def side_by_side_figure(
+    networks: Sequence[tuple[Network, dict[str, int]]], photo: Image.Image | None = None, layers: Sequence[int] = ()
+) -> Figure:
+    """Several networks' groups in one row, as in Fig. 5, by default at their last layer. Equal starts come once."""
+    if len(grids := {str(network.neighbourhoods.grid) for network, _ in networks}) > 1:
+        raise CknError(f"models side by side must share their grid, and these have {' and '.join(sorted(grids))}")
+    row: list[Part] = []
+    for network, groups in networks:
+        _check(network, layers)
+        for name, group in groups.items():
+            for part in _parts(network, name, group, layers or [network.weights.shape[1]]):
+                if not any(part.title == other.title and np.array_equal(part.values, other.values) for other in row):
+                    row.append(part)
+    return _figure([row], photo)
+
+
+def _check(network: Network, layers: Sequence[int]) -> None:
     if not network.weights.size and (network.mask == 1).all():
         raise CknError(
             "there is no context to draw: no cells are linked, and there is no attention mask. "
             "`ckn train --variant layerwise` learns a context, on a grid of several cells"
         )
+    depth = network.weights.shape[1]
     if beyond := [layer for layer in layers if not 1 <= layer <= depth]:
         raise CknError(f"there is no layer {beyond[0]}: the number of this model's context layers is {depth}")
-    rows = [_parts(network, name, group, layers) for name, group in groups.items()]
+
+
+@styled
+def _figure(rows: Sequence[list[Part]], photo: Image.Image | None) -> Figure:
     check_panels(sum(map(len, rows)), "Choose fewer with --label or --layer")
-    n_columns = min(max(map(len, rows)), MAX_COLUMNS)
+    n_columns, grid = min(max(map(len, rows)), MAX_COLUMNS), rows[0][0].neighbourhoods.grid
     lines = [row[start : start + n_columns] for row in rows for start in range(0, len(row), n_columns)]
-    cell_inches = 0.13 * (2 * (_disc_radius(neighbourhoods) or 2) + 1) if depth else 0
-    figure, panels = photo_panels(len(lines), n_columns, neighbourhoods.grid, photo, cell_inches)
+    radii = [_disc_radius(part.neighbourhoods) or 2 for part in rows[0] if not part.is_mask]
+    figure, panels = photo_panels(len(lines), n_columns, grid, photo, 0.13 * (2 * max(radii) + 1) if radii else 0)
     for number, line in enumerate(lines):
-        for panel, (title, values, is_mask) in zip(panels[number * n_columns :], line, strict=False):
-            _draw_cells(panel, neighbourhoods.grid, photo)
+        for panel, (title, neighbourhoods, values, is_mask) in zip(panels[number * n_columns :], line, strict=False):
+            _draw_cells(panel, grid, photo)
             if is_mask:
-                _draw_mask(panel, neighbourhoods.grid, values)
+                _draw_mask(panel, grid, values)
             else:
                 _draw_links(panel, neighbourhoods, values)
             panel.set_title(title, pad=16)
@@ -69,15 +100,15 @@ def distinctive_groups(network: Network, count: int) -> list[int]:
 
 
 def _parts(network: Network, name: str, group: int, layers: Sequence[int]) -> list[Part]:
-    start, weights = network.neighbourhoods.weights, network.weights[group]
-    parts: list[Part] = [("Handcrafted", start, False)] if weights.size else []
-    if (network.weights != start).any():
+    links, weights = network.neighbourhoods, network.weights[group]
+    parts = [Part("Handcrafted", links, links.weights)] if weights.size else []
+    if (network.weights != links.weights).any():
         if len(weights) > 1 and (network.weights == network.weights[:, :1]).all():
-            parts.append((f"{name}, every layer", weights[0], False))
+            parts.append(Part(f"{name}, every layer", links, weights[0]))
         else:
-            parts += [(f"{name}, layer {t}", weights[t - 1], False) for t in layers or range(1, len(weights) + 1)]
+            parts += [Part(f"{name}, layer {t}", links, weights[t - 1]) for t in layers or range(1, len(weights) + 1)]
     if (network.mask != 1).any():
-        parts.append((f"{name}, attention", network.mask[group], True))
+        parts.append(Part(f"{name}, attention", links, network.mask[group], is_mask=True))
     return parts
 
 

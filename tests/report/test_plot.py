@@ -15,6 +15,7 @@ from ckn_cli.report.contexts import context_figure, distinctive_groups
 from ckn_cli.report.curves import curves_figure
 from ckn_cli.report.evidence import evidence_figure
 from ckn_cli.report.figures import NEGATIVE, POSITIVE
+from ckn_cli.report.label_bars import label_bars_figure
 from ckn_cli.settings.request import Request
 from ckn_cli.training.train import train
 
@@ -142,3 +143,29 @@ def test_refusals(ckn, files, model, arguments, message):
     save_model(train(collection(FEATURES, TRUTH), Request(**PAPER, variant="cf")), Path("plain.npz"))
     assert message in ckn("plot", *arguments.split(), fails=True).output
     assert not list(Path().glob("out.*"))
+
+
+def test_several_models_stand_side_by_side_at_their_last_layer(files, ckn):
+    for variant in "layerwise", "stationary":
+        save_model(
+            train(collection(FEATURES, TRUTH), Request(**PAPER, variant=variant, steps=2)), Path(f"{variant}.npz")
+        )
+    ckn("plot", "context", "layerwise.npz", "stationary.npz", "model.npz", "--label", "sky", "-o", "all.svg")
+    shown = [text for text in svg_texts("all.svg") if "weight" not in text]
+    assert shown == ["Handcrafted", "layerwise, layer 2", "stationary, every layer", "model: sky, layer 2"]
+    save_model(train(collection(*planted(20, 0, (2, 2))), Request(**PAPER, variant="handcrafted")), Path("other.npz"))
+    assert "share their grid" in ckn("plot", "context", "model.npz", "other.npz", "-o", "x.svg", fails=True).output
+
+
+def test_labels_are_drawn_beside_the_best_of_the_others_with_losses_too():
+    figures = {"ours": {"sea": 50, DOLLARS: 90}, "b": {"Sea": 70, DOLLARS: 10}, "c": {"sea": 60, DOLLARS: 20}}
+    figure, caption = label_bars_figure(figures, "AP")
+    assert [bar.get_height() for bar in figure.axes[0].patches] == [90, 50, 20, 70]
+    assert [tick.get_text() for tick in figure.axes[0].get_xticklabels()] == [DOLLARS, "sea"]
+    assert caption == "ours leads on 1 of 2 labels, and trails on 1."
+
+
+def test_the_chart_of_labels_reads_any_predictions(files, ckn):
+    ckn("plot", "labels", "own.csv", "own.csv", "--blank", "absent", "-o", "labels.svg")
+    assert {"own", "label0", "label3"} <= set(svg_texts("labels.svg"))
+    assert "--boxes" in ckn("plot", "labels", "own.csv", "own.csv", "--overlap", 0.3, "-o", "x.svg", fails=True).output
