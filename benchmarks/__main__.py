@@ -20,8 +20,8 @@ def extraction(bench: Bench) -> None:
 PARTS = {
     part.__name__: part
     for part in (
-        *(training.alternation, training.linear, training.thresholds, training.classwise, extraction),
-        *(everyday.commands, everyday.variants, scale.tenfold, scale.imageclef),
+        *(training.tuned, training.alternation, training.linear, training.thresholds, training.classwise, extraction),
+        *(everyday.commands, everyday.folder, everyday.variants, scale.tenfold, scale.many_labels, scale.imageclef),
         everyday.peak,  # last, as it makes this process large, and a child's peak memory starts from its parent's
     )
 }

@@ -1,9 +1,13 @@
 """The commands that have no peer."""
 
+import os
+import shutil
 import time
 from collections.abc import Callable
+from unittest.mock import patch
 
 import numpy as np
+from huggingface_hub.constants import HF_HOME
 
 from benchmarks.measuring import PAPER, Bench, ckn, show
 from ckn_cli.artifacts.blocks import BlockArray
@@ -30,6 +34,26 @@ def commands(bench: Bench) -> None:
     show("evaluate", ckn("evaluate", predictions, truth))
     show("compare", ckn("compare", predictions, predictions, truth))
     show("enrich 4,500 photos", ckn("enrich", table, "--reference", truth, "-o", bench.work / "enriched.csv"))
+    show("info", ckn("info", bench.model))
+    show("labels, 4,500 rows", ckn("labels", table))
+    show("report, 499 photos", ckn("report", predictions, truth, "-o", bench.work / "report.html"))
+    show("audit, 4,500 photos", ckn("audit", train, table))
+
+
+def folder(bench: Bench) -> None:
+    """The commands for one's own photos, with siglip2-base, on a folder of Corel5k's 499 test photos."""
+    photos, words, table = bench.work / "Photos", bench.work / "words.txt", read_labels(bench.corel / "test.csv")
+    photos.mkdir()
+    paths = [shutil.copy(path, photos) for path in table.photo_paths()]
+    words.write_text("\n".join(np.array(table.vocabulary)[np.argsort(-table.matrix().sum(axis=0))[:20]]))
+    with patch.dict(os.environ, HF_HOME=HF_HOME, XDG_CACHE_HOME=str(bench.work / "cache")):  # with no names in it
+        for what in "train from 20 words", "  again":
+            show(what, ckn("train", photos, "--keywords", words, "-o", bench.model))
+        predictions = bench.work / "predictions.npz"
+        show("annotate one photo", ckn("annotate", bench.model, paths[0], repeat=3))
+        show("annotate all, with --xmp", ckn("annotate", bench.model, photos, "--xmp", "-o", predictions))
+        show("report, for review", ckn("report", predictions, "-o", bench.work / "review.html"))
+        show("untag", ckn("untag", photos))
 
 
 def variants(bench: Bench) -> None:

@@ -1,9 +1,14 @@
 """Extraction beside VLFeat, OpenCV and plain timm loops, from the files to the features, on all cores."""
 
+import os
+import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 
 import click
 import numpy as np
@@ -15,8 +20,10 @@ from ckn_cli.labels import read_labels
 from ckn_cli.metrics.ranking import average_precision
 from ckn_cli.photos.reading import read_photo
 
-SIFT_PHOTOS, DEEP_PHOTOS, CROPPED_PHOTOS = 400, 120, 4
-BACKBONE = "dinov2-small"
+SIFT_PHOTOS, DEEP_PHOTOS = 400, 128
+# A name with no tag after a dot gets random weights, which are as fast as any.
+TIMM_NETWORKS = {name: BACKBONES[name] for name in ("dinov2-small", "dinov2-base")}
+TIMM_NETWORKS["siglip2-base"] = "vit_base_patch16_siglip_224"
 
 
 @dataclass(frozen=True)
@@ -80,18 +87,21 @@ def dense_sift(contest: Contest) -> None:
         row(peer, measured, ours, accuracy(result), agreement(descriptors[:rows, :cols], result["descriptors"]))
 
 
-def deep_features(contest: Contest) -> None:
-    ours, result = contest.ours(BACKBONE, DEEP_PHOTOS, n_to_learn_from=1)
-    cells, wholes = result["features"], result["features"].mean(axis=1, dtype=float)
-    row(f"ckn, {BACKBONE}, 4x5", ours, ours, contest.accuracy(wholes))
-    loop = contest.peers_python, PEERS / "timm_loop.py", BACKBONES[BACKBONE]
-    measured, result = contest.measure(CROPPED_PHOTOS, *loop, 4, 5, "float32")
-    row("timm, one pass per cell", measured, ours, agreement(cells[:CROPPED_PHOTOS], result["features"]))
-    measured, result = contest.measure(DEEP_PHOTOS, *loop, 1, 1, "float32")
-    theirs = result["features"][:, 0]
-    row("timm, whole photos", measured, ours, contest.accuracy(theirs), agreement(wholes, theirs))
-    measured, _ = contest.measure(DEEP_PHOTOS // 3, *loop, 1, 1, "bfloat16")
-    row("  in bfloat16, as ckn where the CPU has it", measured, ours)
+def deep_features(contest: Contest, features: str, network: str, n_photos: int, dtypes: tuple[str, ...]) -> None:
+    ours, result = contest.ours(features, n_photos, n_to_learn_from=1)
+    row(f"ckn, {features}", ours, ours)
+    for dtype in dtypes:
+        measured, theirs = contest.measure(n_photos // 2, contest.peers_python, PEERS / "timm_loop.py", network, dtype)
+        means = result["features"][: n_photos // 2].mean(axis=1, dtype=float)
+        row(f"  timm in {dtype}", measured, ours, *[agreement(means, theirs["features"])] * ("." in network))
+
+
+@contextmanager
+def avx2_only(work: Path) -> Iterator[None]:
+    """Hold the processes that start inside to AVX2."""
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", work / "avx2_only.so", PEERS.parent / "avx2_only.c"], check=True)
+    with patch.dict(os.environ, LD_PRELOAD=str(work / "avx2_only.so")):
+        yield
 
 
 @click.command()
@@ -104,7 +114,12 @@ def main(photos: Path, peers_python: Path) -> None:
     with tempfile.TemporaryDirectory() as work:
         contest = Contest([paths[row] for row in chosen], table.matrix()[chosen], Path(work), peers_python)
         dense_sift(contest)
-        deep_features(contest)
+        for features, network in TIMM_NETWORKS.items():
+            deep_features(contest, features, network, DEEP_PHOTOS, ("bfloat16", "float32"))
+        print("  Held to AVX2:", flush=True)
+        with avx2_only(contest.work):
+            for features, network in TIMM_NETWORKS.items():
+                deep_features(contest, features, network, DEEP_PHOTOS // 2, ("float32",))
 
 
 if __name__ == "__main__":

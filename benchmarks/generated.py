@@ -7,10 +7,28 @@ import numpy as np
 
 from ckn_cli.artifacts.blocks import BlockArray
 from ckn_cli.artifacts.feature_sets import FeatureSet
-from ckn_cli.artifacts.sources import CELLS, Source
+from ckn_cli.artifacts.packing import Packing
+from ckn_cli.artifacts.sources import CELLS, TOKENS, Source
 from ckn_cli.commands.options import GRID
+from ckn_cli.features.backbones import unit
 from ckn_cli.grid import Grid
 from ckn_cli.labels import LabelTable, write_labels
+
+PACKING = Packing.within(80_000, 14, 14, 768)
+KINDS, MARKED = 20_000, 4  # of background tokens; and the tokens that each of a photo's labels tints
+
+
+def _tokens(drawn: np.ndarray, n_labels: int, rng: np.random.Generator) -> BlockArray:
+    """drawn: (n_images, per_photo) labels."""
+    vectors = unit(np.random.default_rng(0).standard_normal((n_labels + KINDS, PACKING.width), np.float32))
+
+    def photo(labels: np.ndarray) -> np.ndarray:
+        tokens = vectors[n_labels + rng.integers(KINDS, size=PACKING.grid.n_cells)]
+        tokens[rng.integers(len(tokens), size=(MARKED, len(labels)))] += 0.4 * vectors[labels]
+        return PACKING.pack(unit(tokens))
+
+    shape = len(drawn), PACKING.n_bytes
+    return BlockArray(shape, np.dtype(np.uint8), lambda rows: np.array([photo(labels) for labels in drawn[rows]]))
 
 
 @click.command()
@@ -21,7 +39,10 @@ from ckn_cli.labels import LabelTable, write_labels
 @click.argument("n_labels", type=int)
 @click.argument("per_photo", type=int)
 @click.argument("seed", type=int)
-def main(stem: Path, n_images: int, grid: Grid, width: int, n_labels: int, per_photo: int, seed: int) -> None:
+@click.option("--tokens", is_flag=True, help="Add 14x14 tokens, packed like a backbone's.")
+def main(
+    stem: Path, n_images: int, grid: Grid, width: int, n_labels: int, per_photo: int, seed: int, tokens: bool
+) -> None:
     """Write STEM.npz and STEM.csv. The labels' patterns are the same for every seed."""
     fixed, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
     places = fixed.random((n_labels, grid.n_cells, 1)) < 0.25
@@ -38,7 +59,10 @@ def main(stem: Path, n_images: int, grid: Grid, width: int, n_labels: int, per_p
 
     ids = [f"{seed}/{row}.jpg" for row in range(n_images)]
     cells = BlockArray((n_images, grid.n_cells, width), np.dtype(np.float32), take)
-    FeatureSet(ids, (Source(grid, {CELLS: cells}),)).save(stem.with_suffix(".npz"))
+    source = Source(grid, {CELLS: cells})
+    if tokens:
+        source = Source(grid, {CELLS: cells, TOKENS: _tokens(drawn, n_labels, rng)}, packings={TOKENS: PACKING})
+    FeatureSet(ids, (source,)).save(stem.with_suffix(".npz"))
     write_labels(
         LabelTable(ids, [tuple(f"label{k}" for k in set(row)) for row in drawn.tolist()]), stem.with_suffix(".csv")
     )

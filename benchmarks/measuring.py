@@ -58,7 +58,7 @@ class Bench:
         """Corel5k's training and test features, extracted if they are not there yet."""
         train, test = (self.features_folder / f"corel-{name}-{grid}-{split}.npz" for split in ("train", "test"))
         if not (train.exists() and test.exists()):
-            options = ("--features", name, "--grid", grid, *["--no-tokens"] * (grid == "1x1"))
+            options = ("--features", name, "--grid", grid, *["--no-tokens", "--no-photo-features"] * (grid == "1x1"))
             ckn("extract", self.corel / "train.csv", *options, "-o", train)
             ckn("extract", self.corel / "test.csv", "--like", train, "-o", test)
         return train, test

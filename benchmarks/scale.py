@@ -1,17 +1,33 @@
 """Large collections. All features here are generated."""
 
+from collections.abc import Sequence
+
 from benchmarks.measuring import PAPER, Bench, ckn, show
 
 
-def tenfold(bench: Bench) -> None:
-    """Default training on 4,000 and 40,000 photos: 4x5, 128 features, 40 labels, --memory 8G."""
-    test, runs = bench.generate("test", 2000, "4x5", 128, 40, 3, 1), []
-    for n_images in (4000, 40_000):
-        inputs = bench.generate("train", n_images, "4x5", 128, 40, 3, 0)
-        runs.append(ckn("train", *inputs, "--memory", "8G", "-o", bench.model))
+def _growth(bench: Bench, sizes: Sequence[tuple[int, int]], *tokens: str) -> None:
+    """Default training at each number of photos and of labels."""
+    runs = []
+    for n_images, n_labels in sizes:
+        test, inputs = (
+            bench.generate(name, count, "4x5", 128, n_labels, 3, seed, *tokens)
+            for name, count, seed in (("test", 2000, 1), ("train", n_images, 0))
+        )
+        runs.append(ckn("train", *inputs, "-o", bench.model))
         accuracy, ratio = bench.accuracy(*test), runs[-1].seconds / runs[0].seconds
-        remark = f"map_concept {accuracy['map_concept']:.1f}, f1 {accuracy['f1']:.1f}; {ratio:.1f}x the time of 4,000"
-        show(f"{n_images:,} photos", runs[-1], remark)
+        remark = f"map_concept {accuracy['map_concept']:.1f}, f1 {accuracy['f1']:.1f}; {ratio:.1f}x the first's time"
+        show(f"{n_images:,} photos, {n_labels:,} labels{', tokens' * bool(tokens)}", runs[-1], remark)
+
+
+def tenfold(bench: Bench) -> None:
+    """Default training on 4,000 and 40,000 photos: 4x5 and 128 features, without tokens and with them."""
+    for tokens in (), ("--tokens",):
+        _growth(bench, [(4000, 40), (40_000, 40)], *tokens)
+
+
+def many_labels(bench: Bench) -> None:
+    """The same with tokens, for 300 and 3,000 labels."""
+    _growth(bench, [(4000, 300), (4000, 3000)], "--tokens")
 
 
 def imageclef(bench: Bench) -> None:

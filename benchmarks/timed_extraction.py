@@ -27,7 +27,7 @@ def main(like: Path, listing: Path, output: Path) -> None:
         extract(photos, [Path(photo) for photo in photos], wanted).save(output)
         return time.perf_counter() - start
 
-    overhead = min(seconds(names[:FEW]) for _ in range(2))
+    overhead = min(seconds(names[:FEW]) for _ in range(3))
     print((seconds(names) - overhead) / (len(names) - FEW))
     if "sift_words" in wanted[0][0].arrays:
         codebook = Codebook(wanted[0][0].arrays["sift_words"])

@@ -33,34 +33,47 @@ def alternation(bench: Bench) -> None:
             show(f"PyTorch, {layers} layers", f"{peer_seconds:7.2f} s {peer.peak_mib:6.0f} MiB", remark)
 
 
-def _beside(bench: Bench, peers: tuple[str, ...], options: tuple[str, ...], metric: str, stride: int = 1) -> None:
+def _beside(
+    bench: Bench, features: str, rows: dict[str, tuple], peers: tuple[str, ...], metric: str, stride: int = 1
+) -> None:
+    """Train with the options of each of `rows`, and then each peer, on every `stride`th label."""
     vocabulary = set(read_labels(bench.corel / "train.csv").vocabulary[::stride])
     table, truth = bench.work / "train.csv", bench.work / "test.csv"
     for path in (table, truth):
         whole = read_labels(bench.corel / path.name)
         write_labels(LabelTable(whole.ids, [tuple(vocabulary.intersection(row)) for row in whole.keywords]), path)
-    for name in ("dinov2-small", "vgg16"):
-        train, test = bench.features(name, "1x1")
-        ours = []
-        svms = {loss: (*PAPER, "--C", 1, "--loss", loss, *options) for loss in ("hinge", "squared")}
-        for row, own in (svms | {"default training": ()}).items():  # the peers' loss is the squared hinge
-            ours.append(ckn("train", train, table, "--blank", "absent", *own, "-o", bench.model, repeat=2))
-            show(f"{name}: ckn, {row}", ours[-1], f"{metric} {bench.accuracy(test, truth)[metric]:.1f}")
-        for peer in peers:
-            output = bench.work / "peer.npz"
-            theirs = run(bench.peers_python, PEERS / "linear_svms.py", peer, train, table, test, output)
-            ratios = ", ".join(f"{theirs.seconds / one.seconds:.1f}x" for one in ours)
-            show(f"{name}: {peer}", theirs, f"{metric} {metrics(output, truth)[metric]:.1f}; ckn is {ratios} as fast")
+    (train, test), ours = bench.features(features, "1x1"), []
+    for row, options in rows.items():
+        ours.append(ckn("train", train, table, "--blank", "absent", *options, "-o", bench.model, repeat=2))
+        show(f"{features}: ckn, {row}", ours[-1], f"{metric} {bench.accuracy(test, truth)[metric]:.1f}")
+    for peer in peers:
+        output = bench.work / "peer.npz"
+        theirs = run(bench.peers_python, PEERS / "linear_svms.py", peer, train, table, test, output)
+        ratios = ", ".join(f"{theirs.seconds / one.seconds:.1f}x" for one in ours)
+        show(f"{features}: {peer}", theirs, f"{metric} {metrics(output, truth)[metric]:.1f}; ckn is {ratios} as fast")
+
+
+def _svms(*options: str) -> dict[str, tuple]:
+    """The peers' loss is the squared hinge."""
+    return {loss: (*PAPER, "--C", 1, "--loss", loss, *options) for loss in ("hinge", "squared")}
+
+
+def tuned(bench: Bench) -> None:
+    """Default training beside the peers' grid searches, on Corel5k at 1x1, as whole commands."""
+    peers = "scikit-learn, tuned", "train_1vsrest, tuned"
+    _beside(bench, "dinov2-small", {"default training": ()}, peers, "map_concept")
 
 
 def linear(bench: Bench) -> None:
-    """One linear SVM per label on Corel5k at 1x1, as whole commands."""
-    _beside(bench, ("scikit-learn", "train_1vsrest"), (), "map_concept")
+    """One linear SVM per label with C = 1, likewise."""
+    for features in "dinov2-small", "vgg16":
+        _beside(bench, features, _svms(), ("scikit-learn", "train_1vsrest"), "map_concept")
 
 
 def thresholds(bench: Bench) -> None:
     """The same with a threshold per label. Both sides get every fifth label only, as the peer is slow."""
-    _beside(bench, ("train_thresholding",), ("--calibrate",), "f1", stride=5)
+    for features in "dinov2-small", "vgg16":
+        _beside(bench, features, _svms("--calibrate"), ("train_thresholding",), "f1", stride=5)
 
 
 def classwise(bench: Bench) -> None:
