@@ -21,7 +21,7 @@ target = $(subst $(space),\$(space),$1)
 
 BIN = $(call quote,$(VENV)/bin)
 CKN = $(BIN)/ckn
-ON_COREL = corel5k table6 table6-best table6-cropped table6-unrooted table7 ablation enrichment-simulated scarce
+ON_COREL = corel5k table6 table6-best table6-gap table6-unrooted table7 ablation enrichment-simulated scarce
 ON_IMAGECLEF = table1 table2 table3 table4 table5 verdicts
 ON_VOC = table1-voc table2-voc table3-voc table5-voc verdicts-voc ablation-voc scarce-voc
 ON_COCO = ablation-coco scarce-coco scarce-curve-coco enrichment-boxes-coco
@@ -118,7 +118,7 @@ EXPERIMENT = $(CKN) run experiments/$(patsubst %-coco,%,$(@:-voc=)).toml \
 # The features that RUN names. If it names none, the papers' tables use vgg16.
 RUN_WORDS = $(subst --only=,,$(subst --set=,,$(subst ",,$(subst ',,$(RUN)))))
 FEATURES = $(subst +, ,$(subst $(comma), ,$(patsubst features=%,%,$(filter features=%,$(RUN_WORDS)))))
-WITH_VGG = table1 table4 table5 table6 table6-best table6-cropped table7 verdicts verdicts-voc \
+WITH_VGG = table1 table4 table5 table6 table6-best table6-gap table7 verdicts verdicts-voc \
 	enrichment enrichment-simulated enrichment-boxes-coco
 
 $(WITH_VGG): $(call deep_for,$(or $(FEATURES),vgg16))

@@ -24,7 +24,7 @@ def _tokens(drawn: np.ndarray, n_labels: int, rng: np.random.Generator) -> Block
 
     def photo(labels: np.ndarray) -> np.ndarray:
         tokens = vectors[n_labels + rng.integers(KINDS, size=PACKING.grid.n_cells)]
-        tokens[rng.integers(len(tokens), size=(MARKED, len(labels)))] += 0.4 * vectors[labels]
+        tokens[rng.integers(len(tokens), size=(MARKED, len(labels)))] += 0.15 * vectors[labels]
         return PACKING.pack(unit(tokens))
 
     shape = len(drawn), PACKING.n_bytes

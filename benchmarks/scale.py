@@ -10,7 +10,7 @@ def _growth(bench: Bench, sizes: Sequence[tuple[int, int]], *tokens: str) -> Non
     runs = []
     for n_images, n_labels in sizes:
         test, inputs = (
-            bench.generate(name, count, "4x5", 128, n_labels, 3, seed, *tokens)
+            bench.generate(name, count, "4x5", 128, n_labels, max(3, n_labels // 100), seed, *tokens)
             for name, count, seed in (("test", 2000, 1), ("train", n_images, 0))
         )
         runs.append(ckn("train", *inputs, "-o", bench.model))
@@ -26,7 +26,7 @@ def tenfold(bench: Bench) -> None:
 
 
 def many_labels(bench: Bench) -> None:
-    """The same with tokens, for 300 and 3,000 labels."""
+    """The same with tokens, for 300 and 3,000 labels with 40 examples each."""
     _growth(bench, [(4000, 300), (4000, 3000)], "--tokens")
 
 

@@ -38,7 +38,7 @@ class Collection:
     _stores: dict[Place, CellStore] = field(default_factory=dict)
     # Layerwise contexts that were learned without each fold, by their settings and start.
     held_out_contexts: dict[Hashable, list[Network]] = field(default_factory=dict, init=False)
-    _samples: dict[tuple[int, int], "Collection"] = field(default_factory=dict, init=False)
+    _samples: dict[tuple[int, int, int], "Collection"] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -154,22 +154,26 @@ class Collection:
         learned = self.learnable(groups)[rows[order]] if len(rows) else stacked > 0
         return HeldOut(rows[order], stacked[order], self.truth[rows[order]], learned)
 
-    def sample(self, count: int, seed: int) -> "Collection":
-        """At most `count` photos. Reference photos come first, up to half of the sample if there are others."""
+    def sample(self, count: int, seed: int, spared: int = 0) -> "Collection":
+        """At most `count` photos. Reference photos come first, up to half of the sample if there are others.
+
+        At least `spared` of them are left out.
+        """
         if count >= len(self):
             return self
-        if (count, seed) not in self._samples:
+        if (count, seed, spared) not in self._samples:
             others = np.setdiff1d(np.arange(len(self)), self.reference)
-            reference = sample_rows(self.truth, self.reference, max(count // 2, count - len(others)), seed)
+            n_reference = min(max(count // 2, count - len(others)), len(self.reference) - spared)
+            reference = sample_rows(self.truth, self.reference, n_reference, seed)
             rows = np.union1d(reference, sample_rows(self.truth, others, count - len(reference), seed))
-            self._samples[count, seed] = Collection(
+            self._samples[count, seed, spared] = Collection(
                 self.features.select(rows),
                 self.truth[rows],
                 self.labels,
                 np.searchsorted(rows, reference),
                 first_rows(self.originals[rows]),
             )
-        return self._samples[count, seed]
+        return self._samples[count, seed, spared]
 
     def store(self, source: int = 0, part: str = CELLS) -> CellStore:
         place, own = Place(source, part), self.features.sources[source]

@@ -4,7 +4,8 @@ import numpy as np
 
 from ckn_cli.artifacts.blocks import BlockArray
 from ckn_cli.collection.folds import N_FOLDS
-from ckn_cli.resources import block_rows, spans
+from ckn_cli.kernels.cell_kernels import signed_root
+from ckn_cli.resources import block_rows, spans, thread_map
 
 # Two photos are near-copies if the cosines of their features and of their thumbnails, about the collection's mean,
 # reach any one of these pairs. A plain thumbnail, such as a dot in the sky, is like many others, so it needs support.
@@ -42,12 +43,13 @@ def _outline(cells: BlockArray) -> np.ndarray:
     rng = np.random.default_rng(0)
     order, signs = rng.permutation(width), rng.choice(np.array([-1, 1], np.float32), width)
     starts = np.unique(np.arange(OUTLINE_WIDTH) * width // OUTLINE_WIDTH)
-    outlines = []
-    for block in cells.blocks():
-        # The root keeps a few large features from deciding alone.
-        flat = block.reshape(len(block), -1).astype(np.result_type(block, np.float32))
-        flat = np.copysign(np.sqrt(np.abs(flat)), flat)
-        outlines.append(np.add.reduceat(np.take(flat, order, axis=1) * signs, starts, axis=1))
+
+    def outline(span: slice) -> np.ndarray:
+        block = cells.take(np.arange(span.start, span.stop))
+        flat = np.take(block.reshape(len(block), -1), order, axis=1).astype(np.result_type(block, np.float32))
+        return np.add.reduceat(signed_root(flat) * signs, starts, axis=1)  # the root keeps large features in check
+
+    outlines = thread_map(outline, spans(cells.shape[0], block_rows(64 * width)))
     return _about_the_mean(np.vstack(outlines).astype(float)).astype(np.float32)
 
 

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 @click.argument("sources", nargs=-1, required=True, type=EXISTING, metavar="FEATURES | PHOTOS...")
 @output_option("Write .npz, .csv, .json (COCO detections) or .res (an ImageCLEF run) instead of a listing.", False)
 @click.option("--top", type=click.IntRange(min=1), metavar="K", help="Declare each photo's K best labels.")
+@click.option("--balance", is_flag=True, help="With --top, rank by score over threshold, which favours rare labels.")
 @click.option("--threshold", type=float, help="Declare scores above this.  [default: each label's own threshold]")
 @click.option("--boxes", type=click.Choice(["blind", "evidence"]), help="Box the whole photo, or a label's evidence.")
 @click.option("--xmp", is_flag=True, help="Also add the keywords to an XMP sidecar beside each photo.")
@@ -40,6 +41,7 @@ def command(
     sources: tuple[Path, ...],
     output: Path | None,
     top: int | None,
+    balance: bool,
     threshold: float | None,
     boxes: str | None,
     xmp: bool,
@@ -78,7 +80,7 @@ def command(
             "--xmp and --only-unlabelled need the photos themselves, so give the photos instead of their features"
         )
     model = load_model(model_file)
-    check_rule(model, top, threshold)
+    check_rule(model, top, threshold, balance)
 
     if from_features:
         features = FeatureSet.load(sources[0])
@@ -94,7 +96,7 @@ def command(
                 return click.echo("Every photo has keywords already, so nothing was done.")
         reviewed = reviewed_keywords(sources, root) if xmp else {}
         features = extract(ids, paths, wanted, skip_bad=skip_bad, device=device, weights=weights)
-    predictions = annotate(model, features, top, threshold, boxes)
+    predictions = annotate(model, features, top, threshold, boxes, balance)
     if model.unchecked:
         log.warning("%s", unchecked_note(model.unchecked))
 

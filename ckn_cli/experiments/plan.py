@@ -28,6 +28,7 @@ class Record(msgspec.Struct):
     figures: dict[str, int | float]
     chosen: dict[str, object] = {}
     short_of_memory: int | None = None  # the budget, if a larger one would have given another result
+    thresholds: list[float] = []  # of each label
 
 
 @dataclass(frozen=True)

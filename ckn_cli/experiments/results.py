@@ -3,12 +3,14 @@
 import statistics
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ckn_cli.artifacts.enriched import enrich_predictions
 from ckn_cli.artifacts.predictions import Predictions
-from ckn_cli.experiments.datasets import Dataset, table_of
+from ckn_cli.experiments.datasets import table_of
 from ckn_cli.experiments.definition import BOX_METRICS
 from ckn_cli.experiments.plan import PREDICTIONS, Plan, Record
-from ckn_cli.experiments.table_cells import Cell, Rule
+from ckn_cli.experiments.table_cells import Cell
 from ckn_cli.labels import LabelTable
 from ckn_cli.labels.objects import Annotations, read_objects
 from ckn_cli.labels.table_enrichment import Method
@@ -54,12 +56,10 @@ class Repeats:
 
 
 def predictions_of(plan: Plan, cell: Cell) -> Predictions:
-    return _decide(Predictions.load(plan.place(cell.fit) / PREDICTIONS), cell.rule, plan.dataset)
-
-
-def _decide(predictions: Predictions, rule: Rule, dataset: Dataset) -> Predictions:
+    predictions, rule, dataset = Predictions.load(plan.place(cell.fit) / PREDICTIONS), cell.rule, plan.dataset
     if rule.top != "thresholds":
-        predictions = with_top(predictions, rule.top)
+        record = plan.record(cell.fit) if rule.balance else None
+        predictions = with_top(predictions, rule.top, np.array(record.thresholds, np.float32) if record else None)
     if rule.late and dataset.reference:
         reference = table_of([dataset.splits[dataset.reference]])
         predictions = enrich_predictions(predictions, Method(reference, rule.late, 1, 0))[0]

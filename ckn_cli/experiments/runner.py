@@ -120,7 +120,8 @@ class Runner:
         if fit.setup.timed_steps and model.settings["variant"] not in ("cf", "handcrafted"):
             figures["seconds_per_step"] = _time_steps(collection, model, fit.setup.timed_steps)
         budgets.append(budget().memory if model.settings["short_of_memory"] else None)
-        return Record([PREDICTIONS, CONTEXT], figures, dict(model.settings), min(filter(None, budgets), default=None))
+        shortage = min(filter(None, budgets), default=None)
+        return Record([PREDICTIONS, CONTEXT], figures, dict(model.settings), shortage, model.thresholds.tolist())
 
     def _collection(self, fit: Fit) -> Collection:
         key = fit.extractor, fit.grid, fit.splits, fit.draw, fit.setup.given == "all" or (fit.setup.given, fit.request)

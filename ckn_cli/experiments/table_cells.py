@@ -40,6 +40,7 @@ class Rule:
     """How scores become keywords."""
 
     top: Annotated[int, msgspec.Meta(ge=1)] | Literal["thresholds"] = "thresholds"
+    balance: bool = False  # whether the top labels are those that stand highest over their thresholds
     late: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None  # the sigma of late enrichment
 
 
@@ -93,7 +94,10 @@ class Cell:
         if fit.draw and fit.extractor.codebook is None and set(fit.extractor.features.split("+")) & set(BAGS):
             fit = replace(fit, extractor=replace(fit.extractor, codebook=fit.draw))
         fit.start()
-        return cls(values, fit, _convert(values, Rule))
+        rule = _convert(values, Rule)
+        if rule.balance and (rule.top == "thresholds" or not fit.request.calibrated or fit.setup.method != "ckn"):
+            raise CknError("balance needs top, and a model that gives probabilities")
+        return cls(values, fit, rule)
 
     def text(self, key: str) -> str:
         return as_text(self.values.get(key, DEFAULTS[key]))

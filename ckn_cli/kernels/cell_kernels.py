@@ -59,13 +59,20 @@ def gaussian(products: np.ndarray, x_norms: np.ndarray, y_norms: np.ndarray, gam
     return np.exp(products, out=products)
 
 
+def signed_root(values: np.ndarray) -> np.ndarray:
+    """Square roots that keep their sign, in place."""
+    if values.min(initial=0) >= 0:
+        return np.sqrt(values, out=values)
+    return np.copysign(np.sqrt(np.abs(values)), values, out=values)
+
+
 def normalise(cells: np.ndarray, method: str, parts: tuple[int, ...] = (), order: int = 2) -> np.ndarray:
     """Bring float cells to unit length (`unit`), rooted first (`root`), in place. Other methods leave them.
 
     `parts` gives the widths of histograms that stand side by side. Each gets an equal share of the length.
     """
     if method == "root":
-        np.copysign(np.sqrt(np.abs(cells)), cells, out=cells)
+        signed_root(cells)
     if method in ("root", "unit"):
         pieces = np.split(cells, np.cumsum(parts[:-1], dtype=int), axis=-1)
         for piece in pieces:

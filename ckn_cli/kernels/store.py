@@ -11,7 +11,7 @@ from ckn_cli.artifacts.blocks import BlockArray
 from ckn_cli.errors import CknError
 from ckn_cli.kernels.cell_kernels import ERROR_SAMPLE, MAX_LANDMARKS, CellKernel, CellMap
 from ckn_cli.kernels.engines import Engine, ExplicitMaps, PairTable
-from ckn_cli.resources import affordable, budget, format_size, require_memory
+from ckn_cli.resources import affordable, block_rows, budget, format_size, require_memory, spans, thread_map
 from ckn_cli.settings.options import CellFunction
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 MAX_TABLE_OPERATIONS = 1e13  # about half a minute on two cores
 MAX_COMPONENTS = 1024
 MIN_COMPONENTS = 32
+MAPPED_PHOTOS = 128  # at once, so that they stay in the processor's cache
 MIN_NORMALISED_WIDTH = 16  # a shorter vector's length is too large a part of what it says
 
 
@@ -128,8 +129,10 @@ class CellStore:
 
     def _mapped(self, cell_map: CellMap) -> np.ndarray:
         cells = scratch_array((*self.raw.shape[:2], cell_map.output_width))
-        start = 0
-        for block in self.raw.blocks():
-            cells[start : start + len(block)] = cell_map(block)
-            start += len(block)
+        size = min(block_rows(4 * math.prod(self.raw.shape[1:])), MAPPED_PHOTOS)
+
+        def fill(span: slice) -> None:
+            cells[span] = cell_map(self.raw.take(np.arange(span.start, span.stop)))
+
+        thread_map(fill, spans(len(cells), size))
         return cells

@@ -17,6 +17,7 @@ from ckn_cli.svm.splits import Split, make_split, make_splits
 STOPPING_PHOTOS = 800  # held-out photos that are enough to count steps
 GAIN = 0.3  # points of held-out mAP that a context must add
 TRIAL_PHOTOS, TRIAL_STEPS = 800, 4  # on which a larger collection first sees whether a context could pay
+TRIAL_JUDGES = 100  # that a reference must have, as a third of them or more judge that trial
 TRIAL_GAIN = 1.0  # there, as learning it on all the photos takes several times as long as all else
 
 Steps = list[tuple[str, int | None]]  # each phase and its number of steps, or None to go on until it settles
@@ -37,7 +38,8 @@ def choose_steps(
         candidates = {"cf": settings, "layerwise": learned}
         if request.pooling is None and settings.pooling == "sum":
             candidates["cf with attention"] = replace(settings, pooling="attention")
-        if len(collection.judges) > 1.5 * TRIAL_PHOTOS and not phases and not _could_pay(judge, candidates, reasons):
+        is_large = len(np.unique(collection.originals)) > 1.5 * TRIAL_PHOTOS and len(collection.judges) > TRIAL_JUDGES
+        if is_large and not phases and not _could_pay(judge, candidates, reasons):
             return settings, []
     if len(candidates) == 1 and not phases:
         return settings, []
@@ -87,7 +89,7 @@ def _count_steps(
 def _could_pay(judge: Judge, candidates: dict[str, Settings], reasons: list[str]) -> bool:
     """Learn each candidate briefly on a sample, and judge it by least squares on the other photos."""
     collection, seed = judge.collection, candidates["cf"].seed
-    sample = collection.sample(TRIAL_PHOTOS, seed)
+    sample = collection.sample(TRIAL_PHOTOS, seed, spared=len(collection.reference) // 3)
     seen = np.flatnonzero(np.isin(collection.features.ids, sample.features.ids))
     unseen = np.intersect1d(collection.judges, collection.without(seen))
     scores = {}

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from generated import planted, write_problem
 
 from ckn_cli.artifacts import container as artifacts
 from ckn_cli.errors import CknError
+from ckn_cli.model.file import load_model, save_model
 
 ABSENT = ["--blank", "absent"]
 QUICK = ["--kernel", "linear", "--outer", "none", "--pooling", "layout", "--C", "10", "--steps", "1", *ABSENT]
@@ -167,3 +169,16 @@ def test_a_model_with_any_part_missing_is_refused(trained):
     for name in set(names) - {"format_version", "radius"}:
         np.savez("less.npz", **{key: array for key, array in np.load("model.npz").items() if key != name})
         assert "less.npz" in trained("annotate", "less.npz", "test.npz", fails=True).output, name
+
+
+def test_balance_ranks_the_top_labels_by_their_thresholds(ckn):
+    write_problem("own", *planted(60, 0))
+    ckn("train", "own.npz", "own.csv", "--blank", "absent", "-o", "model.npz")
+    model = replace(load_model(Path("model.npz")), thresholds=np.array([0.9, 0.05, 0.5, 0.5], np.float32))
+    save_model(model, Path("uneven.npz"))
+    ckn("annotate", "uneven.npz", "own.npz", "--top", 1, "--balance", "-o", "p.npz")
+    made = np.load("p.npz")
+    chosen = made["decisions"].argmax(axis=1)
+    assert (chosen == (made["scores"] / model.thresholds).argmax(axis=1)).all()
+    assert (chosen != made["scores"].argmax(axis=1)).any()
+    assert "needs --top" in ckn("annotate", "model.npz", "own.npz", "--balance", fails=True).output

@@ -87,3 +87,12 @@ def test_map_box_is_that_of_evaluate(run, ckn):
     assert float(blind["map_box_50"]) == float(blind["map_box_0"]) > 50 and float(blind["map_box_60"]) == 0
     scored = ckn("evaluate", f"out/{evidence['predictions']}", "test.csv", "--boxes", "boxes.json", *OWN[-2:], "--json")
     assert float(evidence["map_box_20"]) == pytest.approx(json.loads(scored.stdout)["map_box"]["0.2"], abs=1e-3)
+
+
+def test_a_balanced_cell_is_that_of_annotate(run, ckn):
+    write_experiment('variant = "cf"\ncalibrate = true\ntop = 2\nbalance = true')
+    run("--keep-models")
+    (row,) = results()
+    ckn("annotate", f"out/cache/fits/{row['cache_key']}/model.npz", "test.npz", "--top", 2, "--balance", "-o", "p.npz")
+    assert (np.load("p.npz")["decisions"] == np.load(f"out/{row['predictions']}")["decisions"]).all()
+    assert "balance needs" in run("--set", "calibrate=false", fails=True).output
