@@ -10,7 +10,7 @@ def _growth(bench: Bench, sizes: Sequence[tuple[int, int]], *tokens: str) -> Non
     runs = []
     for n_images, n_labels in sizes:
         test, inputs = (
-            bench.generate(name, count, "4x5", 128, n_labels, max(3, n_labels // 100), seed, *tokens)
+            bench.generate(name, count, "4x5", 768 if tokens else 128, n_labels, max(3, n_labels // 100), seed, *tokens)
             for name, count, seed in (("test", 2000, 1), ("train", n_images, 0))
         )
         runs.append(ckn("train", *inputs, "-o", bench.model))
@@ -20,7 +20,7 @@ def _growth(bench: Bench, sizes: Sequence[tuple[int, int]], *tokens: str) -> Non
 
 
 def tenfold(bench: Bench) -> None:
-    """Default training on 4,000 and 40,000 photos: 4x5 and 128 features, without tokens and with them."""
+    """Default training on 4,000 and 40,000 photos at 4x5: with 128 features, and with 768 and tokens."""
     for tokens in (), ("--tokens",):
         _growth(bench, [(4000, 40), (40_000, 40)], *tokens)
 

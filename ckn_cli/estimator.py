@@ -45,8 +45,8 @@ class ContextKernelClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator, 
 
     X is a FeatureSet, or an array (n_images, n_cells, n_features) on `grid`, which may be flattened to two axes.
     y is a 0/1 matrix (n_images, n_labels), one class for each photo, or with a FeatureSet a label table.
-    `radius`, `gamma` and `directions` are those of `ckn build-context`, `top` is that of `ckn annotate`, and the rest
-    are the options of `ckn train`, where None leaves the choice to held-out photos.
+    `radius`, `gamma` and `directions` are those of `ckn build-context`, `top` and `balance` those of `ckn annotate`,
+    and the rest are the options of `ckn train`, where None leaves the choice to held-out photos.
 
     After `fit`, `model_` is the trained model, and `model_.settings` says what was chosen.
     """
@@ -59,6 +59,7 @@ class ContextKernelClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator, 
     gamma: float | None = None
     directions: int | None = None
     top: int | None = None
+    balance: bool = False
     jobs: int | None = None
     memory: str | None = None
 
@@ -124,7 +125,7 @@ class ContextKernelClassifier(MultiOutputMixin, ClassifierMixin, BaseEstimator, 
         with self._budget():
             if not isinstance(photos, FeatureSet):
                 photos = extract(*listed(photos), wanted_for(self.model_.layouts, self.model_.name))
-            return annotate(self.model_, photos, top, boxes=boxes)
+            return annotate(self.model_, photos, top, boxes=boxes, balance=self.balance)
 
     def maps(self, X: Any, photo_features: Any = None, label: int = 0) -> np.ndarray:
         """Each photo's learned map, (n_images, width), before any outer kernel. `label` picks a classwise context."""
