@@ -25,10 +25,11 @@ def list_photos(sources: Sequence[Path], root: Path | None = None) -> tuple[list
     photos: dict[str, tuple[str, Path]] = {}
     twice = []
     for source in sources:
+        corrects_folder = source.is_file() and is_table(source) and sources[0].is_dir()  # and so repeats its photos
         for photo, path in zip(*_photos_of(source, root), strict=True):
             place = os.path.abspath(path)
             if place in photos and (len(sources) > 1 or photos[place][0] == photo):
-                twice.append(photo)
+                twice += [] if corrects_folder else [photo]
             elif place in photos:
                 raise CknError(f"{source}: {photos[place][0]} and {photo} are one photo. Write it in one way")
             else:

@@ -84,7 +84,7 @@ def in_words(quality: Quality) -> list[str]:
 def unchecked_note(labels: Sequence[str]) -> str:
     return (
         f"The scores of {name_some(labels)} are estimates, and not checked probabilities: "
-        "no fully labelled photo had them."
+        "too few fully labelled photos had them."
     )
 
 

@@ -76,7 +76,7 @@ def test_training_again_keeps_the_extractor_and_a_review_reaches_the_sidecars(ar
     Path("reviewed.csv").write_text("image,labels,reviewed\nPhotos/2021/event2/2.jpg,Gran,yes\n")
     archive("train", "Photos", "reviewed.csv", "--steps", 0, "-o", "model.npz")
     assert [path.name for path in Path().glob("Photos.*.npz")] == ["Photos.bow.npz"]
-    archive("annotate", "model.npz", "Photos", "reviewed.csv", "--xmp")
+    assert "more than once" not in archive("annotate", "model.npz", "Photos", "reviewed.csv", "--xmp").output
     with_gran = [path for path in Path("Photos").rglob("*.xmp") if "Gran" in path.read_text()]
     assert with_gran == [Path("Photos/2021/event2/2.jpg.xmp")]
     assert "on 41 photos" in archive("audit", "Photos.bow.npz", "Photos", "reviewed.csv").stdout

@@ -179,6 +179,6 @@ def test_balance_ranks_the_top_labels_by_their_thresholds(ckn):
     ckn("annotate", "uneven.npz", "own.npz", "--top", 1, "--balance", "-o", "p.npz")
     made = np.load("p.npz")
     chosen = made["decisions"].argmax(axis=1)
-    assert (chosen == (made["scores"] / model.thresholds).argmax(axis=1)).all()
+    assert (chosen == (made["scores"] / model.thresholds**1.5).argmax(axis=1)).all()
     assert (chosen != made["scores"].argmax(axis=1)).any()
     assert "needs --top" in ckn("annotate", "model.npz", "own.npz", "--balance", fails=True).output
