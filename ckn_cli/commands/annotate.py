@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 @click.argument("sources", nargs=-1, required=True, type=EXISTING, metavar="FEATURES | PHOTOS...")
 @output_option("Write .npz, .csv, .json (COCO detections) or .res (an ImageCLEF run) instead of a listing.", False)
 @click.option("--top", type=click.IntRange(min=1), metavar="K", help="Declare each photo's K best labels.")
-@click.option("--balance", is_flag=True, help="With --top, weigh scores against their thresholds, to favour rare labels.")
+@click.option(
+    "--balance", is_flag=True, help="With --top, weigh scores against their thresholds, to favour rare labels."
+)
 @click.option("--threshold", type=float, help="Declare scores above this.  [default: each label's own threshold]")
 @click.option("--boxes", type=click.Choice(["blind", "evidence"]), help="Box the whole photo, or a label's evidence.")
 @click.option("--xmp", is_flag=True, help="Also add the keywords to an XMP sidecar beside each photo.")

@@ -54,11 +54,14 @@ def context(
 
     _check(output, *files, photo_file)
     photo, model_file = read_photo(photo_file, PHOTO_SIDE).image if photo_file else None, files[0]
+    artifacts = [Artifact(file, "model", "context") for file in files]
     if len(files) > 1:
+        if contexts := [str(file) for file, own in zip(files, artifacts, strict=True) if own.kind == "context"]:
+            raise CknError(f"only models are drawn side by side. Give the context file {contexts[0]} alone")
         models = zip(_short_names(files), map(load_model, files), strict=True)
         networks = [(model.network, _groups_beside_others(model, name, labels)) for name, model in models]
         return _finish(side_by_side_figure(networks, photo, layers), output)
-    if (artifact := Artifact(model_file, "model", "context")).kind == "context":
+    if (artifact := artifacts[0]).kind == "context":
         if labels or layers:
             raise CknError(f"--label and --layer are for a model, and {model_file} is a context file")
         with artifact.decoding():

@@ -46,7 +46,9 @@ def gain_rows(plan: Plan, results: Sequence[Result]) -> tuple[list[str], list[li
         for names, pairs in by_row.items():
             moved = f"{sum(bool(ours.figures.get('steps')) for ours, _ in pairs)} of {len(pairs)}"
             rows.append([name, *names, moved, *(_interval(pairs, metric) for metric in layout.metrics)])
-    return ["gain", *layout.show, "took steps"], rows
+        if not by_row:
+            rows.append([name, *[NONE] * len(layout.show), "no pair", *[NONE] * len(layout.metrics)])
+    return ["gain", *layout.show, "learned a context"], rows
 
 
 def _pairs(gain: Gain, results: Sequence[Result], keys: Sequence[str]) -> list[Pair]:
@@ -70,9 +72,9 @@ def _interval(pairs: Sequence[Pair], metric: str) -> str:
     gains = [statistics.fmean(own) for own in by_seed.values()]
     mean = statistics.fmean(gains)
     if len(gains) == 1:
-        return f"{mean:+.1f}"
+        return f"{mean:+z.1f}"
     reach = stdtrit(len(gains) - 1, 0.975) * statistics.stdev(gains) / len(gains) ** 0.5
-    return f"{mean:+.1f} ({mean - reach:.1f} to {mean + reach:.1f})"
+    return f"{mean:+z.1f} ({mean - reach:z.1f} to {mean + reach:z.1f})"
 
 
 def against_published(plan: Plan, groups: list[Repeats], keys: list[str], published: Figures) -> list[str]:

@@ -62,7 +62,7 @@ def _download(recipe: Recipe, hub_file: HubFile | None) -> Path:
 
 
 def _cause(error: Exception) -> str:
-    return " ".join(str(error).split())[:300] or type(error).__name__
+    return " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
 
 
 def _digest(path: Path) -> str:

@@ -66,14 +66,19 @@ def common_folder(ids: Sequence[str], paths: Sequence[Path]) -> Path | None:
 
 
 def reviewed_keywords(sources: Sequence[Path], root: Path | None) -> dict[str, tuple[str, ...]]:
-    """By each photo's real path, the keywords of the rows that someone has confirmed. The last table has the say."""
+    """By each photo's real path, the keywords that someone has confirmed. The last table has the say.
+
+    A row is confirmed if it is marked as reviewed, or if it gives labels to a photo of the folder that comes first.
+    """
     keywords: dict[str, tuple[str, ...]] = {}
+    folder = sources[0].resolve()
     for source in sources:
         if source.is_file() and is_table(source):
             with suppress(NoLabels):
                 table = read_source(Request(source, root)).table
-                paths = table.photo_paths()
-                keywords |= {os.path.realpath(paths[row]): table.keywords[row] for row in table.reviewed}
+                for row, (path, labels) in enumerate(zip(table.photo_paths(), table.keywords, strict=True)):
+                    if row in table.reviewed or (labels and path.parent.resolve().is_relative_to(folder)):
+                        keywords[os.path.realpath(path)] = labels
     return keywords
 
 

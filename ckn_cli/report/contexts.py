@@ -38,7 +38,7 @@ def context_figure(
 
     `layers` count from 1 at the input, and the default is all.
     """
-    _check(network, layers)
+    _check(network, layers, "this model")
     return _figure([_parts(network, name, group, layers) for name, group in groups.items()], photo)
 
 
@@ -50,7 +50,7 @@ def side_by_side_figure(
         raise CknError(f"models side by side must share their grid, and these have {' and '.join(sorted(grids))}")
     row: list[Part] = []
     for network, groups in networks:
-        _check(network, layers)
+        _check(network, layers, next(iter(groups)))
         for name, group in groups.items():
             for part in _parts(network, name, group, layers or [network.weights.shape[1]]):
                 if not any(part.title == other.title and np.array_equal(part.values, other.values) for other in row):
@@ -58,15 +58,15 @@ def side_by_side_figure(
     return _figure([row], photo)
 
 
-def _check(network: Network, layers: Sequence[int]) -> None:
+def _check(network: Network, layers: Sequence[int], name: str) -> None:
     if not network.weights.size and (network.mask == 1).all():
         raise CknError(
-            "there is no context to draw: no cells are linked, and there is no attention mask. "
+            f"{name} has no context to draw: no cells are linked, and there is no attention mask. "
             "`ckn train --variant layerwise` learns a context, on a grid of several cells"
         )
     depth = network.weights.shape[1]
     if beyond := [layer for layer in layers if not 1 <= layer <= depth]:
-        raise CknError(f"there is no layer {beyond[0]}: the number of this model's context layers is {depth}")
+        raise CknError(f"there is no layer {beyond[0]}: the number of context layers of {name} is {depth}")
 
 
 @styled

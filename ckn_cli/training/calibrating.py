@@ -1,6 +1,5 @@
 """Calibrates a blend's held-out scores, on complete labels where there are some."""
 
-import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +9,6 @@ from ckn_cli.collection.folds import UNKNOWN, HeldOut
 from ckn_cli.model import chance
 from ckn_cli.model.calibration import Calibration, best_thresholds, fit_calibration
 from ckn_cli.model.omissions import fit_omissions
-
-log = logging.getLogger(__name__)
 
 # A label with one or two examples may be a slip of the keyboard. A photo gets it only if it is ten times likelier
 # than others to have it, or likelier than not.
@@ -24,14 +21,9 @@ class Calibrated(NamedTuple):
     rates: np.ndarray | None = None  # how often each present label is given, if the judges' labels were incomplete
 
 
-def calibrate(pool: Collection, held_out: HeldOut, incomplete: np.ndarray, quiet: bool = False) -> Calibrated:
+def calibrate(pool: Collection, held_out: HeldOut, incomplete: np.ndarray) -> Calibrated:
     """`incomplete` marks the photos that may lack labels."""
     trust = chance.trust(chance.lead_over_chance(held_out))
-    if trust == chance.MIN_TRUST and not quiet:
-        log.warning(
-            "On held-out photos this model is no better than chance, so its probabilities stay at the labels' "
-            "frequencies. It needs more photos, better labels or stronger features."
-        )
     n_examples = np.array([len(np.unique(pool.originals[marks])) for marks in (pool.truth == 1).T])  # copies are one
     shares = (pool.truth == 1).sum(axis=0) / np.maximum((pool.truth != UNKNOWN).sum(axis=0), 1)
     lowest = (np.minimum(SLIP_LIFT * shares, 0.5) * (n_examples <= SLIP_EXAMPLES)).astype(np.float32)

@@ -48,7 +48,7 @@ def _round(
     pool: Collection, folds: Sequence[np.ndarray], heads: Heads, incomplete: np.ndarray, request: Request
 ) -> Heads:
     everyone, given = np.arange(len(pool)), as_targets(pool.truth)
-    calibrated = calibrate(pool, heads.held_out, incomplete, quiet=True)
+    calibrated = calibrate(pool, heads.held_out, incomplete)
     targets = []
     for number in range(len(folds)):
         raw = sum(heads.blend.weights[h] * heads.fitted[h].scores(number, everyone) for h in heads.blend.used)

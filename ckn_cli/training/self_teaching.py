@@ -19,12 +19,17 @@ SHARPENING = 1.5  # of the names' logits, as targets
 ATTENTION_SHARE, HALF_SHARE_PHOTOS = 0.65, 100  # of the score, with endless photos; and how many give half of that
 THRESHOLD = 0.4
 MAX_EXAMPLES, MIN_TRUST = 2, 0.9  # so few examples cannot calibrate a label, so a name that agrees with them teaches it
+MIN_MODEL_TRUST = 0.5
 
 
-def left_to_names(collection: Collection, names: NamesLearner) -> np.ndarray:
-    """The listed labels that have no example or, if there are unlabelled photos to learn on, hardly any."""
+def left_to_names(collection: Collection, names: NamesLearner, model_trust: float) -> np.ndarray:
+    """The listed labels that have no example or, if there are unlabelled photos to learn on, too few.
+
+    All have too few if the held-out photos cannot tell the model from chance, which flattens its probabilities.
+    """
     n_examples = (collection.truth == 1).sum(axis=0)
-    hardly_any = (n_examples <= MAX_EXAMPLES) & (names.trust >= MIN_TRUST) & (collection.unlabelled is not None)
+    too_few = (n_examples <= MAX_EXAMPLES) | (model_trust < MIN_MODEL_TRUST)
+    hardly_any = too_few & (names.trust >= MIN_TRUST) & (collection.unlabelled is not None)
     return np.flatnonzero(collection.described & ((n_examples == 0) | hardly_any))
 
 

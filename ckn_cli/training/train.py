@@ -15,7 +15,7 @@ from ckn_cli.heads.attention_fitting import AttentionLearner
 from ckn_cli.heads.kernel_fitting import KernelLearner, kernel_folds
 from ckn_cli.heads.lessons import Fitted
 from ckn_cli.heads.names_fitting import NamesLearner
-from ckn_cli.model import training_photos
+from ckn_cli.model import chance, training_photos
 from ckn_cli.model.model import Model
 from ckn_cli.model.quality import measure_quality
 from ckn_cli.model.vocabulary import Vocabulary
@@ -58,7 +58,14 @@ def train_and_judge(collection: Collection, request: Request, start: Start | Non
             model, held_out = _supervised(collection, pool, request, start, [*attention, *([names] if names else [])])
         else:
             model, held_out = Model.untrained(pool.labels, pool.layouts, start), collection.held_out([], [])
-        if names and (unseen := left_to_names(collection, names)).size:
+        trust = chance.trust(chance.lead_over_chance(held_out)) if len(collection) and request.calibrated else 1.0
+        unseen = left_to_names(collection, names, trust) if names else np.zeros(0, int)
+        if trust == chance.MIN_TRUST and len(unseen) < len(pool.labels):
+            log.warning(
+                "On held-out photos this model is no better than chance, so its probabilities stay at the labels' "
+                "frequencies. It needs more photos, better labels or stronger features."
+            )
+        if names and unseen.size:
             log.info("Teaching itself %d labels from their names, on %d photos.", len(unseen), len(pool))
             model = self_taught(model, unseen, pool.truth, names, attention)
             held_out = replace(

@@ -71,9 +71,10 @@ def test_a_table_stands_for_the_folder_and_scores_go_to_csv(archive):
     assert json.loads(str(np.load("p.npz")["settings"]))["root"] == "Photos/2019"
 
 
-def test_training_again_keeps_the_extractor_and_a_review_reaches_the_sidecars(archive):
+@pytest.mark.parametrize("table", ["image,labels,reviewed\n{},Gran,yes\n", "image,labels\n{},Gran\n"])
+def test_training_again_keeps_the_extractor_and_a_review_reaches_the_sidecars(archive, table):
     archive(*TRAIN, "model.npz")
-    Path("reviewed.csv").write_text("image,labels,reviewed\nPhotos/2021/event2/2.jpg,Gran,yes\n")
+    Path("reviewed.csv").write_text(table.format("Photos/2021/event2/2.jpg"))
     archive("train", "Photos", "reviewed.csv", "--steps", 0, "-o", "model.npz")
     assert [path.name for path in Path().glob("Photos.*.npz")] == ["Photos.bow.npz"]
     assert "more than once" not in archive("annotate", "model.npz", "Photos", "reviewed.csv", "--xmp").output

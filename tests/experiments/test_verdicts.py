@@ -59,7 +59,8 @@ def test_a_gain_is_paired_within_seeds_and_has_students_interval(run):
     text = run().stdout
     cf, layerwise = np.reshape([float(row["map_concept"]) for row in results()], (2, 2, 3)).mean(axis=1)
     low, high = stats.ttest_rel(layerwise, cf).confidence_interval()
-    assert f"6 of 6        {(layerwise - cf).mean():+.1f} ({low:.1f} to {high:.1f})" in text
+    assert f"6 of 6 {(layerwise - cf).mean():+.1f} ({low:.1f} to {high:.1f})" in " ".join(text.split())
+    assert "layerwise over cf no pair -" in " ".join(run("--only", "variant=cf").stdout.split())
 
 
 def test_a_cell_must_reach_every_target(run):

@@ -131,6 +131,7 @@ def test_a_context_file_is_drawn(ckn):
         ("context model.npz --layer 3 -o out.png", "no layer 3"),
         ("context model.npz --photo own.csv -o out.png", "not a photo"),
         ("context plain.npz -o out.png", "no context to draw"),
+        ("context model.npz plain.npz -o out.png", "plain has no context to draw"),
         ("context own.npz -o out.png", "model or context"),
         ("curves plain.npz -o out.png", "took no steps"),
         ("curves model.npz -o out.gif", ".png, .svg, .pdf"),

@@ -91,6 +91,21 @@ def test_keywords_add_a_label_beside_those_with_examples(ckn):
     assert settings["unchecked"] == ["parrot"] and settings["quality"]["labels"]["parrot"]["recall"] is None
 
 
+def test_a_handful_of_labelled_photos_does_not_undo_the_names(ckn):
+    features, truth, _ = named.photos(150, 0)
+    features.save("photos.npz"), NEW.save("new.npz")
+    rows = [*np.flatnonzero(truth[:, 0] & ~truth[:, 1])[:3], *np.flatnonzero(~truth[:, :2].any(axis=1))[:2]]
+    lines = [f"{features.ids[row]},{'zebra' * int(truth[row, 0])},yes" for row in rows]
+    Path("few.csv").write_text(
+        "\n".join(["image,labels,reviewed", *lines, *(f"{i},," for i in np.delete(features.ids, rows))])
+    )
+    Path("words.txt").write_text("\n".join(named.WORDS[:2]))
+    trained = ckn("train", "photos.npz", "few.csv", "--blank", "unknown", "--keywords", "words.txt", "-o", "model.npz")
+    ckn("annotate", "model.npz", "new.npz", "-o", "p.npz")
+    assert (Predictions.load("p.npz").decisions == NEW_TRUTH[:, :2]).mean(axis=0).min() > 0.93
+    assert "than chance" not in trained.output
+
+
 @pytest.mark.parametrize("steps", [None, 1])
 def test_unlabelled_photos_are_used_only_if_held_out_ones_gain(steps):
     features, truth = planted(300, 0)
