@@ -225,7 +225,7 @@ def test_describing_photos_imports_nothing_heavy():
         main("extract photos --features vgg16 -o x.npz".split())
     """
     (last,) = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr.splitlines()[1:]
-    assert last.startswith("Error: deep features need the extra") and "pip install" in last
+    assert last.startswith("Error: vgg16") and "need the extra `deep`" in last and "pip install" in last
 
 
 def test_shards_merge_into_the_unsharded_file(ckn):
